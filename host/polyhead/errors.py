@@ -11,7 +11,8 @@ class PolyheadError(Exception):
 def unknown(what: str, name: str, choices: Iterable[str], where: object = "") -> PolyheadError:
     """The error for a name that is not among `choices`, with the nearest one suggested."""
     known = list(choices)
-    nearest = get_close_matches(name.lower(), known, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    spellings = {choice.casefold(): choice for choice in known}
+    nearest = get_close_matches(name.casefold(), spellings, n=1)
+    hint = f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
     prefix = f"{where}: " if where else ""
     return PolyheadError(f"{prefix}unknown {what} {name!r}.{hint} Choose from: {', '.join(known)}.")

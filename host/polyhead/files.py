@@ -13,17 +13,25 @@ from polyhead.errors import PolyheadError
 
 
 @contextmanager
+def blamed(path: Path, stand_in: Path | None = None) -> Iterator[None]:
+    """Name `path` in an OSError that names no file, as a full disk's does, or names `stand_in`."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename in (None, str(stand_in)):
+            error.strerror, error.filename = error.strerror or str(error), str(path)
+        raise
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path with the same suffix. It replaces `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
-        yield temporary
-        temporary.replace(path)
-    except OSError as error:
-        if error.filename in (None, str(temporary)):
-            error.filename = str(path)
-        raise
+        with blamed(path, temporary):
+            yield temporary
+            temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -51,7 +59,8 @@ def write_json(path: Path, value: object) -> None:
 def read_limited(path: Path, limit: int) -> bytes:
     """The content of `path`, refused unread if it has more than `limit` bytes."""
     if not path.is_file():
-        raise PolyheadError(f"{path}: the file is missing.")
+        fault = "not an ordinary file" if path.exists() else "the file is missing"
+        raise PolyheadError(f"{path}: {fault}.")
     if path.stat().st_size > limit:
         raise PolyheadError(f"{path}: the file is larger than the limit of {limit >> 20} MiB.")
     return path.read_bytes()
@@ -67,7 +76,7 @@ def read_text(path: Path, limit: int = 16 << 20) -> str:
 def read_json(path: Path) -> Any:
     try:
         return json.loads(read_text(path))
-    except (json.JSONDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise PolyheadError(f"{path}: cut or damaged JSON ({error}). Restore the file.") from None
 
 

@@ -1,9 +1,10 @@
 """Checked reading of TOML and JSON values into dataclasses."""
 
 import dataclasses
-import math
+import sys
 import types
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from polyhead.errors import PolyheadError, unknown
@@ -11,6 +12,7 @@ from polyhead.errors import PolyheadError, unknown
 T = TypeVar("T")
 
 _KIND_NAMES = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
+_type_hints = cache(get_type_hints)
 
 
 def bounded(default: T, low: float, high: float) -> T:
@@ -41,16 +43,16 @@ def _convert(kind: Any, value: Any, source: str, key: str) -> Any:
     if dataclasses.is_dataclass(kind):
         _expect(isinstance(value, Mapping), "a table", value, source, key)
         return _record(kind, value, source, f"{key}." if key else "")
-    if kind is float and type(value) is int:
-        return float(value)
-    fits = type(value) is kind and (kind is not float or math.isfinite(value))
+    fits = type(value) is kind
+    if kind is float:
+        fits = type(value) in (int, float) and abs(value) <= sys.float_info.max
     _expect(fits, _KIND_NAMES[kind], value, source, key)
-    return value
+    return kind(value)
 
 
 def _record(kind: Any, table: Mapping[str, Any], source: str, prefix: str) -> Any:
     fields = {field.name: field for field in dataclasses.fields(kind)}
-    hints = get_type_hints(kind)
+    hints = _type_hints(kind)
     values = {}
     for written, value in table.items():
         name = written.lower().replace("-", "_")
