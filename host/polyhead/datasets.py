@@ -1,10 +1,12 @@
 """Finding the pictures and masks of a data set, in the layouts that people keep."""
 
+import os
 import re
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
+from unicodedata import normalize
 
 from polyhead.config import DataSettings
 from polyhead.errors import PolyheadError, unknown
@@ -15,6 +17,9 @@ _PICTURE_FOLDERS = ("jpegimages", "images", "image", "imgs")
 # VOC's own masks come last, so that they replace the coarser ones from SBD.
 _MASK_FOLDERS = ("segmentationclassaug", "segmentationclass", "masks", "labels", "annotations")
 _MASK_ENDING = re.compile(r"[_-](mask|label|gt|seg|l)$")
+_SUFFIXES = "|".join(map(re.escape, PICTURE_SUFFIXES))
+_PATH_END = re.compile(rf'(?i)(?:{_SUFFIXES})(?:[\s,;"]|$)')
+_SPLIT = re.compile(r"(train|val|test)\S*")
 _SPLIT_NAMES = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 _VAL_SHARE = 0.2
 _FIT_SHARE = 0.05
@@ -54,23 +59,23 @@ class _Listing:
         return [Sample(path, mask_of[_key(path)]) for path in pictures]
 
 
-def _key(path: Path) -> str:
-    return path.stem.casefold()
+def _key(name: Path | str) -> str:
+    """A stem, whatever its letter case, and whether or not macOS has taken its accents apart."""
+    return normalize("NFC", name.stem if isinstance(name, Path) else name).casefold()
 
 
 def _listed(names: Path, pictures: dict[str, Path], folder: Path) -> list[Path]:
     """A line is a stem, a path from any machine, or a picture's path followed by its mask's."""
-    suffixes = "|".join(map(re.escape, PICTURE_SUFFIXES))
     found = []
     for number, line in enumerate(read_text(names).splitlines(), 1):
-        entry = re.split(rf"(?:{suffixes})\b", line.strip().strip('"'), flags=re.I)[0]
+        entry = _PATH_END.split(line.strip().strip('"'))[0]
         if not entry or entry.startswith("#"):
             continue
         stem = PureWindowsPath(entry).name
-        if stem.casefold() not in pictures:
+        if _key(stem) not in pictures:
             raise PolyheadError(f"{names}, line {number}: no picture {stem!r} in {folder}.")
-        found.append(pictures[stem.casefold()])
-    return found
+        found.append(pictures[_key(stem)])
+    return list(dict.fromkeys(found))
 
 
 def _subfolders(folder: Path) -> dict[str, Path]:
@@ -87,23 +92,22 @@ def _listings(root: Path) -> dict[str, _Listing]:
         shared = {
             n: _Listing(p, (inner[n],)) for n, p in _subfolders(pictures).items() if n in inner
         }
-        return shared or _by_list(root, pictures, masks)
+        are_splits = any(map(_SPLIT.fullmatch, shared)) or (shared and not pictures_in(pictures))
+        return shared if are_splits else _by_list(root, pictures, masks)
     found = {}
     for name, folder in folders.items():
         if beside := folders.get(f"{name}annot") or folders.get(f"{name}_labels"):
             found[name] = _Listing(folder, (beside,))
         elif name.startswith(("train", "val", "test")) and "" in (inside := _listings(folder)):
             found[name] = inside[""]
-    if not found and {".jpg", ".png"} <= {path.suffix.lower() for path in pictures_in(root)}:
+    if not found and {".png"} < {path.suffix.lower() for path in pictures_in(root)}:
         return _by_list(root, root, (root,))
     return found
 
 
 def _by_list(root: Path, pictures: Path, masks: tuple[Path, ...]) -> dict[str, _Listing]:
     lists = [*root.glob("ImageSets/Segmentation/[!.]*.txt")] or [
-        path
-        for path in root.glob("*.txt")
-        if path.stem.lower().startswith(("train", "val", "test"))
+        path for path in root.glob("*.[tT][xX][tT]") if _SPLIT.fullmatch(_key(path))
     ]
     named = {_key(path): _Listing(pictures, masks, path) for path in sorted(lists)}
     return named or {"": _Listing(pictures, masks)}
@@ -111,7 +115,9 @@ def _by_list(root: Path, pictures: Path, masks: tuple[Path, ...]) -> dict[str, _
 
 def hold_out(samples: Iterable[Sample], share: float) -> tuple[list[Sample], list[Sample]]:
     """(the rest, `share` of the samples), chosen by name so that every machine agrees."""
-    ranked = sorted(samples, key=lambda s: (zlib.crc32(s.picture.stem.encode()), s.picture.name))
+    ranked = sorted(
+        samples, key=lambda s: (zlib.crc32(os.fsencode(s.picture.stem)), s.picture.name)
+    )
     count = min(max(1, round(len(ranked) * share)), len(ranked) - 1)
     return ranked[count:], ranked[:count]
 
@@ -150,7 +156,9 @@ class DataSet:
         else:
             samples = self._listings[name].samples()
         if not samples:
-            raise PolyheadError(f"{self.root}: the split {split!r} has no pictures with masks.")
+            listing = self._listings.get(name)
+            where = (listing and listing.names) or self.root
+            raise PolyheadError(f"{where}: the split {split!r} has no pictures with masks.")
         return samples
 
     def training_samples(self, settings: DataSettings) -> tuple[list[Sample], list[Sample]]:

@@ -16,6 +16,7 @@ from polyhead.integer.layers import Codes
 VOID = 255
 STRAY_SHARE = 0.03  # smoothed outlines and slips of the brush
 BLACK_AND_WHITE = ("#000000", "#ffffff")
+_GREY = 0x010101  # a level times this is its colour
 
 Packed = NDArray[np.int32]
 
@@ -27,22 +28,28 @@ def pack(rgb: Codes) -> Packed:
 
 
 def is_grey(colours: Packed) -> bool:
-    return bool(np.all(colours == (colours & 255) * 0x010101))
+    return bool(np.all(colours == (colours & 255) * _GREY))
 
 
 def read_mask_file(path: Path) -> tuple[Packed | None, Packed]:
     """(the numbers, if the file stores one per pixel; the colours that a viewer shows)."""
+    return _read_with_palette(path)[:2]
+
+
+def _read_with_palette(path: Path) -> tuple[Packed | None, Packed, set[int]]:
     with open_picture(path) as picture:
         if picture.mode == "P":
             indices = np.asarray(picture)
-            entries = bytes(picture.getpalette() or []).ljust(768, b"\0")
-            table = pack(np.frombuffer(entries, np.uint8).reshape(-1, 3))
-            return indices.astype(np.int32), table[indices]
+            entries = bytes(picture.getpalette() or [])
+            table = pack(np.frombuffer(entries.ljust(768, b"\0"), np.uint8).reshape(-1, 3))
+            return indices.astype(np.int32), table[indices], set(table.tolist())
         if picture.mode == "L" or picture.mode.startswith("I"):
             numbers = np.asarray(picture).astype(np.int32)
-            return numbers, numbers.clip(0, 255) * np.int32(0x010101)
+            return numbers, numbers.clip(0, 255) * np.int32(_GREY), set()
         colours = pack(np.asarray(picture.convert("RGB")))
-    return colours & 255 if is_grey(colours) else None, colours
+        if is_grey(colours):
+            return colours & 255, colours, set(np.unique(colours).tolist())
+    return None, colours, set()
 
 
 class MaskReader:
@@ -51,23 +58,35 @@ class MaskReader:
     def __init__(self, class_count: int, data: DataSettings) -> None:
         self._class_count = class_count
         self._data = data
+        self._given = {int(text[1:], 16): index for index, text in enumerate(data.colours)}
+        meaningful = [*range(class_count), VOID, *data.ignore]
+        self._voc = dict(zip(pack(palette())[meaningful].tolist(), meaningful, strict=True))
+        self._greys = {index * _GREY: index for index in meaningful}
 
     def read(self, path: Path) -> Codes:
-        numbers, colours = read_mask_file(path)
+        numbers, colours, entries = _read_with_palette(path)
         if self._data.colours == BLACK_AND_WHITE and is_grey(colours):
             levels = colours & 255
             return np.asarray(levels >= (128 if levels.max() > 1 else 1), np.uint8)
-        if self._data.colours:
-            table = {int(text[1:], 16): index for index, text in enumerate(self._data.colours)}
-            indexed = numbers is not None and is_grey(colours) and not is_grey(np.array([*table]))
-            if not indexed:
-                return self._by_colour(path, colours, table)
         if numbers is None:
-            known = pack(palette())
-            table = {int(known[index]): index for index in range(self._class_count)}
-            table |= {int(known[index]): VOID for index in (VOID, *self._data.ignore)}
-            return self._by_colour(path, colours, table)
+            numbers = _by_colour(path, colours, self._given or self._voc)
+        elif table := self._overriding_table(numbers, colours, entries):
+            numbers = _by_colour(path, colours, table)
         return self._by_index(path, numbers)
+
+    def _overriding_table(
+        self, numbers: Packed, colours: Packed, entries: set[int]
+    ) -> dict[int, int] | None:
+        """The colours to go by, in a mask whose numbers are not its classes."""
+        if self._given:
+            given = np.array([*self._given])
+            coloured = is_grey(given) or not is_grey(colours) or np.isin(colours, given).all()
+            return self._given if coloured else None
+        # A PNG optimizer keeps a mask's colours or grey levels, but numbers them anew.
+        for table in (self._greys, self._voc) if entries - {0, 255 * _GREY} else ():
+            if entries <= table.keys() and np.unique(numbers).size == np.unique(colours).size:
+                return table
+        return None
 
     def _by_index(self, path: Path, numbers: Packed) -> Codes:
         void = np.isin(numbers, (VOID, *self._data.ignore))
@@ -78,17 +97,6 @@ class MaskReader:
                 f"{self._class_count - 1}. Fix the mask, or list the value in data.ignore."
             )
         return np.where(void, VOID, numbers).astype(np.uint8)
-
-    def _by_colour(self, path: Path, colours: Packed, table: dict[int, int]) -> Codes:
-        present, inverse, counts = np.unique(colours, return_inverse=True, return_counts=True)
-        strays = counts * [int(colour) not in table for colour in present]
-        if strays.sum() > STRAY_SHARE * colours.size:
-            raise PolyheadError(
-                f"{path}: {strays.sum() / colours.size:.0%} of its pixels have no class's colour, "
-                f"most of all #{present[strays.argmax()]:06x}. Fix the mask, or data.colours."
-            )
-        classes = np.array([table.get(int(colour), VOID) for colour in present], np.uint8)
-        return classes[inverse].reshape(colours.shape)
 
     def read_sample(self, sample: Sample) -> tuple[Codes, Codes]:
         """The picture, and its labels at the picture's size."""
@@ -103,3 +111,16 @@ class MaskReader:
             resized = Image.fromarray(labels).resize((width, height), NEAREST)
             labels = np.asarray(resized)
         return rgb, labels
+
+
+def _by_colour(path: Path, colours: Packed, table: dict[int, int]) -> Packed:
+    known, classes = np.array(sorted(table.items()), np.int32).T
+    nearest = known[:-1].searchsorted(colours)
+    stray = known[nearest] != colours
+    if stray.mean() > STRAY_SHARE:
+        present, counts = np.unique(colours[stray], return_counts=True)
+        raise PolyheadError(
+            f"{path}: {stray.mean():.0%} of its pixels have no class's colour, "
+            f"most of all #{present[counts.argmax()]:06x}. Fix the mask, or data.colours."
+        )
+    return np.where(stray, VOID, classes[nearest])

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -5,13 +7,19 @@ from PIL import Image
 from polyhead import PolyheadError
 from polyhead.config import DataSettings
 from polyhead.datasets import DataSet, Sample
-from polyhead.images import mask_picture
+from polyhead.images import mask_picture, palette
 from polyhead.masks import BLACK_AND_WHITE, VOID, MaskReader
 from tests.shapes import scene, write_shapes
 
 RGB, LABELS = scene(0)
 COLOURS = np.array([(10, 20, 30), (200, 0, 0), (0, 0, 250)], np.uint8)
 BY_COLOUR = DataSettings(colours=("#0a141e", "#c80000", "#0000FA"))
+
+
+def paletted(numbers, colours):
+    picture = Image.fromarray(numbers)
+    picture.putpalette(np.array(colours, np.uint8).tobytes())
+    return picture
 
 
 def touch(root, *names):
@@ -48,6 +56,7 @@ def test_layouts_with_a_folder_per_split(tmp_path, picture, mask):
         "a\nb.c\n",
         "\ufeffa\r\n\r\nb.c\r\n",
         "C:\\Users\\Jo Ann\\VOC\\JPEGImages\\a.jpg\n/home/x/JPEGImages/b.c.jpg\n",
+        "/old.png/a.jpg,/masks/a.png\nA\nb.c\n",
         "/JPEGImages/a.jpg /SegmentationClassAug/a.png\n/JPEGImages/b.c.jpg /Seg/b.c.png\n",
     ],
 )
@@ -63,9 +72,17 @@ def test_voc_lists(tmp_path, text):
 
 
 def test_pictures_and_masks_side_by_side(tmp_path):
-    touch(tmp_path, "a.jpg", "a.png", "b.jpg", "b.png")
-    (tmp_path / "valid.txt").write_text("b.jpg\n")
-    assert pairs(tmp_path, "val") == [("b.jpg", "b.png")]
+    touch(tmp_path, "a.jpeg", "a.png", "e\u0301.jpeg", "e\u0301.png")
+    (tmp_path / "VALID.TXT").write_text("\u00e9.jpg\n", "utf-8")
+    assert pairs(tmp_path, "val") == [("e\u0301.jpeg", "e\u0301.png")]
+
+
+def test_stray_notes_and_folders_are_not_splits_and_any_name_can_be_held_out(tmp_path):
+    names = "a.png", os.fsdecode(b"caf\xe9.png"), "@eaDir/a.png"
+    touch(tmp_path, *(f"{folder}/{name}" for folder in ("images", "masks") for name in names))
+    touch(tmp_path, "training notes.txt")
+    found = pairs(tmp_path, "train") + pairs(tmp_path, "val")
+    assert sorted(picture for picture, _ in found) == [f"images/{name}" for name in names[:2]]
 
 
 def test_with_no_split_given_the_three_parts_are_disjoint(tmp_path):
@@ -96,6 +113,10 @@ def test_mistakes_in_a_layout_name_the_file(tmp_path):
         (Image.fromarray(LABELS.astype(np.uint16)), DataSettings()),
         (mask_picture(LABELS), DataSettings()),
         (mask_picture(LABELS).convert("RGBA"), DataSettings()),
+        (paletted(2 - LABELS, palette()[2::-1]), DataSettings()),
+        (paletted(2 - LABELS, [[2] * 3, [1] * 3, [0] * 3]), DataSettings()),
+        (paletted(LABELS, [(0, 0, 0), (0, 128, 0), (255, 0, 0)]), DataSettings()),
+        (paletted(LABELS, [(0, 0, 0), (128, 0, 0), (0, 0, 0)]), DataSettings()),
         (Image.fromarray(COLOURS[LABELS]), BY_COLOUR),
         (Image.fromarray(COLOURS[LABELS]).quantize(3), BY_COLOUR),
         (Image.fromarray(LABELS), BY_COLOUR),
@@ -105,6 +126,18 @@ def test_mistakes_in_a_layout_name_the_file(tmp_path):
 def test_every_coding_gives_the_same_labels(tmp_path, picture, settings):
     picture.save(tmp_path / "mask.png")
     assert np.array_equal(MaskReader(3, settings).read(tmp_path / "mask.png"), LABELS)
+
+
+@pytest.mark.parametrize(("ignore", "label"), [((), 2), ((2,), VOID)])
+def test_a_black_mask_has_the_class_whose_colour_is_black(tmp_path, ignore, label):
+    Image.new("RGB", (4, 4)).save(tmp_path / "m.png")
+    settings = DataSettings(colours=("#ff0000", "#00ff00", "#000000"), ignore=ignore)
+    assert (MaskReader(3, settings).read(tmp_path / "m.png") == label).all()
+
+
+def test_vocs_grey_is_a_colour_in_an_rgb_mask(tmp_path):
+    mask_picture(LABELS % 2 * 7).convert("RGB").save(tmp_path / "car.png")
+    assert np.array_equal(MaskReader(21, DataSettings()).read(tmp_path / "car.png"), LABELS % 2 * 7)
 
 
 @pytest.mark.parametrize("levels", [(0, 255), (0, 1), (9, 240)])
