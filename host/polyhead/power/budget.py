@@ -7,19 +7,25 @@ from abc import ABC, abstractmethod
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
-from itertools import pairwise
+from itertools import islice
 from numbers import Real
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from polyhead.errors import PolyheadError, unknown
 from polyhead.power.quantities import DAY, WATTS, clock_seconds, quantity
-from polyhead.power.table import PowerTable, Row
+from polyhead.power.table import PowerTable
+
+Floats = NDArray[np.float64]
 
 _TIME_WORDS = (
     *("t", "time", "times", "timestamp", "date", "datetime", "elapsed", "clock"),
     *("s", "sec", "second", "seconds", "minute", "minutes", "hour", "hours"),
 )
 _SPREADSHEET_DAYS = (40_000, 55_000)  # 2009 to 2050
+_LAST_UNIX_SECOND = 1e11  # as milliseconds, this was in 1973
 _SAME_INSTANT = 1e-7  # seconds; frame times are quotients, and a trace's are decimals
 _KERNEL_MICROWATTS = re.compile(r"power\d+_(input|average|cap|max)|power_(now|avg)")
 _SENSOR_GRACE = 1.0  # seconds for which the last reading stands in for a failed one
@@ -43,10 +49,9 @@ class Trace(Budget):
 
     def __init__(self, times: Iterable[float], watts: Iterable[float]) -> None:
         self.times, self.watts = array("d", times), array("d", watts)
-        rising = all(earlier < later for earlier, later in pairwise(self.times))
-        if not (rising and len(self.times) == len(self.watts) > 0):
+        if not ((np.diff(self.times) > 0).all() and len(self.times) == len(self.watts) > 0):
             raise PolyheadError("a trace needs rising times, and one value in watts for each.")
-        if not all(0 <= value < math.inf for value in self.watts):
+        if not 0 <= np.min(self.watts) <= np.max(self.watts) < math.inf:
             raise PolyheadError("a budget must be a number of watts, 0 or more.")
 
     def lowest(self, start: float, end: float) -> float:
@@ -122,63 +127,68 @@ def as_budget(given: BudgetLike) -> Budget:
 def read_trace(path: Path) -> Trace:
     """A CSV file of `time,watts`. Its earliest time is the start of the run."""
     table = PowerTable(path, _TIME_WORDS, "time,watts")
-    first = next(iter(table), None)
-    if first is None:
+    line, first, _ = next(iter(table), (0, "", ""))
+    if not line:
         raise PolyheadError(f"{path}: there are no rows under the header.")
-    if ":" not in first.key:
-        return _trace(table, _counted_times(table, first))
+    if ":" not in first:
+        times, watts = _columns(table, table.seconds)
+        if not table.has_time_unit and (doubt := _doubt_about_seconds(times)):
+            raise table.refusal(line, first, f"is ambiguous: seconds, or {doubt}")
+        return _trace(table, times, watts)
     # 06:00 is a time of day, but a stopwatch too starts at 00:00.
-    minutes_first = False if not re.match(r"0+:", first.key) else None
+    minutes_first = False if not re.match(r"0+:", first) else None
     if form := re.search("hh?:mm|mm:ss", table.key_heading.casefold()):
         minutes_first = form[0] == "mm:ss"
     readings, errors = [], []
-    for day_first in (True, False) if re.match(r"\d\d?[-/]", first.key) else (True,):
+    for day_first in (True, False) if re.match(r"\d\d?[-/]", first) else (True,):
         try:
-            readings.append(_trace(table, _clock_times(table, minutes_first, day_first)))
+            readings.append(_clock_trace(table, minutes_first, day_first))
         except PolyheadError as error:
             errors.append(error)
     if not readings:
         raise errors[0]
     if readings[0].times != readings[-1].times:
         cause = "is ambiguous: the day or the month may come first"
-        raise table.refusal(first, first.key, f"{cause}. Write dates as 2025-06-21")
+        raise table.refusal(line, first, f"{cause}. Write dates as 2025-06-21")
     return readings[0]
 
 
-def _counted_times(table: PowerTable, first: Row) -> "array[float]":
-    times = array("d", map(table.seconds, table))
-    serial = all(_SPREADSHEET_DAYS[0] < time < _SPREADSHEET_DAYS[1] for time in times)
-    if serial and max(times) - min(times) < 400 and len(times) > 1 and not table.has_time_unit:
-        cause = "is ambiguous: seconds, or a spreadsheet's date"
-        raise table.refusal(
-            first, first.key, f"{cause}. Name the column `time (s)` or `time (days)`"
-        )
-    return times
-
-
-def _clock_times(table: PowerTable, minutes_first: bool | None, day_first: bool) -> "array[float]":
-    times, days = array("d"), 0
-    for row in table:
+def _columns(table: PowerTable, seconds: Callable[[str], float]) -> tuple[Floats, Floats]:
+    times, watts = array("d"), array("d")
+    for line, time, power in table:
         try:
-            seconds = clock_seconds(row.key, minutes_first, day_first)
+            times.append(seconds(time))
         except ValueError as error:
-            raise table.refusal(row, row.key, error) from None
-        if times and seconds < DAY and seconds + days * DAY < times[-1] - DAY / 2:
-            days += 1
-        times.append(seconds + days * DAY)
-    return times
+            raise table.refusal(line, time, error) from None
+        watts.append(table.watts(line, power))
+    return np.asarray(times), np.asarray(watts)
 
 
-def _trace(table: PowerTable, times: "array[float]") -> Trace:
+def _doubt_about_seconds(times: Floats) -> str | None:
+    first, last = times.min(), times.max()
+    if len(times) > 1 and _SPREADSHEET_DAYS[0] < first <= last < min(
+        first + 400, _SPREADSHEET_DAYS[1]
+    ):
+        return "a spreadsheet's date. Name the column `time (s)` or `time (days)`"
+    if len(times) > 1 and first > _LAST_UNIX_SECOND:
+        return "a finer Unix time. Name the column `time (ms)`, `time (us)` or `time (ns)`"
+    return None
+
+
+def _clock_trace(table: PowerTable, minutes_first: bool | None, day_first: bool) -> Trace:
+    times, watts = _columns(table, lambda time: clock_seconds(time, minutes_first, day_first))
+    if times.max() < 2 * DAY:  # with no dates, a long step back is one over midnight
+        times[1:] += DAY * np.cumsum(np.diff(times) < -DAY / 2)
+    return _trace(table, times, watts)
+
+
+def _trace(table: PowerTable, times: Floats, watts: Floats) -> Trace:
     """The rows may run newest first. Of two with the same time, the later one stands."""
-    origin, direction = min(times), 1 if times[-1] >= times[0] else -1
-    kept, watts = array("d"), array("d")
-    for row, time in zip(table, times, strict=True):
-        time = round(time - origin, 6)
-        if kept and (time - kept[-1]) * direction < 0:
-            raise table.refusal(row, row.key, "is out of order. Sort the rows by time")
-        if kept and time == kept[-1]:
-            del kept[-1], watts[-1]
-        kept.append(time)
-        watts.append(table.watts(row))
-    return Trace(kept[::direction], watts[::direction])
+    np.round(times - times.min(), 6, out=times)
+    direction = 1 if times[-1] >= times[0] else -1
+    steps = np.diff(times) * direction
+    if (steps < 0).any():
+        line, time, _ = next(islice(table, int((steps < 0).argmax()) + 1, None))
+        raise table.refusal(line, time, "is out of order. Sort the rows by time")
+    kept = np.flatnonzero(np.append(steps, 1))[::direction]
+    return Trace(times[kept], watts[kept])

@@ -129,9 +129,9 @@ def read_meter_readings(path: Path, names: list[str]) -> dict[str, float]:
     """A CSV file of `load,watts`. Several rows for one load are averaged."""
     table = PowerTable(path, _LOAD_WORDS, "load,watts")
     readings: dict[str, list[float]] = {}
-    for row in table:
-        name = " ".join(row.key.casefold().split())
+    for line, load, power in table:
+        name = " ".join(load.casefold().split())
         if name not in names and (name := f"run {name}") not in names:
-            raise unknown("load", row.key, names, f"{path}, line {row.line}")
-        readings.setdefault(name, []).append(table.watts(row))
+            raise unknown("load", load, names, f"{path}, line {line}")
+        readings.setdefault(name, []).append(table.watts(line, power))
     return {name: fmean(values) for name, values in readings.items()}

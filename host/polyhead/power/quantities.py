@@ -4,25 +4,33 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from datetime import datetime, timezone
+from functools import lru_cache
 from unicodedata import normalize
 
 # Lower case: no board draws megawatts.
-WATTS = {"w": 1.0, "watt": 1.0, "watts": 1.0, "kw": 1e3, "mw": 1e-3, "uw": 1e-6, "μw": 1e-6}
+WATTS = {
+    **dict.fromkeys(("w", "watt", "watts"), 1.0),
+    **dict.fromkeys(("kw", "kilowatt", "kilowatts"), 1e3),
+    **dict.fromkeys(("mw", "milliwatt", "milliwatts"), 1e-3),
+    **dict.fromkeys(("uw", "μw", "microwatt", "microwatts"), 1e-6),
+}
 SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
-    **dict.fromkeys(("ms", "millis", "milliseconds"), 1e-3),
+    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), 1e-3),
+    **dict.fromkeys(("us", "μs", "usec", "micros", "microseconds"), 1e-6),
+    **dict.fromkeys(("ns", "nsec", "nanoseconds"), 1e-9),
     **dict.fromkeys(("min", "mins", "minute", "minutes"), 60.0),
-    **dict.fromkeys(("h", "hr", "hour", "hours"), 3600.0),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600.0),
     **dict.fromkeys(("day", "days"), 86400.0),
 }
 DAY = 86400
 
 _QUANTITY = re.compile(r"([-+]?[\d.,]*\d[.]?(?:e[-+]?\d+)?)([^\W\d]*)")
-_PLAIN = re.compile(r"\d{1,15}(?:\.(\d+))?")
+_PLAIN = re.compile(r"\d{1,19}(?:([.,])(\d+))?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 _CLOCK = re.compile(
     r"(?:(?P<date>\d{1,4}[-/.]\d\d?[-/.]\d{1,4})[t, ]+)?"
-    r"(?P<first>\d+):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d))?(?P<fraction>[.,]\d+)?"
+    r"(?P<first>\d{1,9}):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d))?(?P<fraction>[.,]\d+)?"
     r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?:z|utc|(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?"
 )
 
@@ -52,14 +60,15 @@ def quantity(
     usual_mark: Callable[[], str | None] = lambda: None,
 ) -> float:
     """`text` in base units. Its own unit beats `unit`; `usual_mark` settles `1,234`."""
-    plain = _PLAIN.fullmatch(text)  # nearly every cell of a long trace
-    if plain and unit in units and (len(plain[1] or "") != 3 or usual_mark() != ","):
-        return float(text) * units[str(unit)]
+    if (plain := _PLAIN.fullmatch(text)) and unit in units:  # nearly every cell of a long trace
+        mark, fraction = plain.groups("")
+        if len(fraction) != 3 or mark == (usual_mark() or "."):
+            return float(text.replace(",", ".")) * units[str(unit)]
     number, written = split_unit(text)
     if (unit := written or unit or "") not in units:
         raise ValueError(f"has the unknown unit {unit!r}" if unit else "has no unit")
     if not number.isdecimal():
-        mark = decimal_mark(number) or usual_mark() or ("," not in number and ".")
+        mark = decimal_mark(number) or usual_mark() or "." * ("," not in number)
         if not mark:
             whole, decimal = number.replace(",", ""), number.replace(",", ".")
             raise ValueError(f"is ambiguous: write {decimal} or {whole}")
@@ -81,24 +90,24 @@ def clock_seconds(text: str, minutes_first: bool | None, day_first: bool) -> flo
     match = _CLOCK.fullmatch(" ".join(text.casefold().split()))
     if not match:
         raise ValueError("is not a time. Write seconds, 13:05:30 or 2025-06-21 13:05:30")
-    first, second = int(match["first"]), int(match["second"])
-    fraction = float((match["fraction"] or "0").replace(",", "."))
-    if not (match["third"] or match["date"] or match["half"]):
-        if minutes_first or fraction:
-            return first * 60 + second + fraction
+    date, first, second, third, decimals, half, zone, zone_minutes = match.groups()
+    fraction = float(decimals.replace(",", ".")) if decimals else 0.0
+    if not (third or date or half):
+        if minutes_first or decimals:
+            return int(first) * 60 + int(second) + fraction
         if minutes_first is None:
             raise ValueError(
                 "is ambiguous: it may be hours and minutes, or minutes and seconds. "
                 "Name the column `time (hh:mm)` or `time (mm:ss)`"
             )
-    if match["half"]:
-        first = first % 12 + 12 * (match["half"] == "p")
-    seconds = first * 3600 + second * 60 + int(match["third"] or 0) + fraction
-    if zone := match["zone"]:
-        seconds -= int(zone) * 3600 + int(zone[0] + (match["zone_minutes"] or "0")) * 60
-    return seconds + (_midnight(match["date"], day_first) if match["date"] else 0)
+    hours = int(first) % 12 + 12 * (half == "p") if half else int(first)
+    seconds = hours * 3600 + int(second) * 60 + int(third or 0) + fraction
+    if zone:
+        seconds -= int(zone) * 3600 + int(zone[0] + (zone_minutes or "0")) * 60
+    return seconds + (_midnight(date, day_first) if date else 0)
 
 
+@lru_cache(maxsize=4)
 def _midnight(date: str, day_first: bool) -> float:
     a, b, c = map(int, re.split("[-/.]", date))
     if date[:4].isdigit():

@@ -1,14 +1,14 @@
 """The one reader of traces and meter readings: a CSV file with a key column and a power column."""
 
 import csv
+import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import astuple, dataclass
+from functools import cached_property, lru_cache
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import NamedTuple
 
 from polyhead.errors import PolyheadError
 from polyhead.files import read_text
@@ -23,10 +23,7 @@ _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A|#+$)")  # but not a spreadsheet's e
 _POWER_WORDS = {"power", "budget", *WATTS}
 
 
-class Row(NamedTuple):
-    line: int
-    key: str
-    power: str
+Row = tuple[int, str, str]  # its line, its key and its power
 
 
 @dataclass(frozen=True)
@@ -48,46 +45,47 @@ class PowerTable:
 
     def __init__(self, path: Path, key_words: Collection[str], example: str) -> None:
         self.path, self._key_words, self._example = path, key_words, example
-        self._text = read_text(path, MAX_BYTES)
-        if max(map(self._text.count, "\r\n")) > MAX_ROWS + _LINES_ABOVE_HEADER:
+        self._content = content = read_text(path, MAX_BYTES).encode()
+        if max(map(content.count, b"\r\n")) > MAX_ROWS + _LINES_ABOVE_HEADER:
             raise PolyheadError(f"{path}: over the limit of {MAX_ROWS:,} rows. Thin it out.")
         self._layout = layout = self._find_layout()
         self.key_heading = layout.header[layout.keys[-1]]
-        self._power_unit = self._unit(layout.header[layout.power], WATTS, "w")
-        self._time_unit = self._unit(self.key_heading, SECONDS, "s")
         self.has_time_unit = bool(self._unit(self.key_heading, SECONDS, ""))
+        self.seconds = self._reader(self.key_heading, SECONDS, "s")
+        power = self._reader(layout.header[layout.power], WATTS, "w")
+        self._watts = lru_cache(maxsize=4096)(power)  # a meter has few different readings
 
     def __iter__(self) -> Iterator[Row]:
-        layout, width = self._layout, len(self._layout.header)
-        for line, cells in self._lines(layout.delimiter):
-            if line <= layout.header_line or cells == layout.header or _COMMENT.match(cells[0]):
+        delimiter, header_line, header, (key, *more), power = astuple(self._layout)
+        for line, cells in self._lines(delimiter):
+            if line <= header_line or cells == header or _COMMENT.match(cells[0]):
                 continue
-            if len(cells) > width:
+            if len(cells) > len(header):
                 raise PolyheadError(
-                    f"{self.path}, line {line}: {len(cells)} cells under {width} headings. If the "
-                    "commas are decimal marks, separate the columns with semicolons."
+                    f"{self.path}, line {line}: {len(cells)} cells under {len(header)} headings. "
+                    "If the commas are decimal marks, separate the columns with semicolons."
                 )
-            cells += [""] * (width - len(cells))
-            yield Row(line, " ".join(cells[key] for key in layout.keys), cells[layout.power])
+            cells += [""] * (len(header) - len(cells))
+            yield line, f"{cells[key]} {cells[more[-1]]}" if more else cells[key], cells[power]
 
-    def watts(self, row: Row) -> float:
+    def watts(self, line: int, cell: str) -> float:
         try:
-            watts = quantity(row.power, WATTS, self._power_unit, lambda: self._usual_mark)
+            watts = self._watts(cell)
         except ValueError as error:
-            raise self.refusal(row, row.power, error) from None
+            raise self.refusal(line, cell, error) from None
         if watts < 0:
-            raise self.refusal(row, row.power, "is negative. Write 0 where there is no power")
+            raise self.refusal(line, cell, "is negative. Write 0 where there is no power")
         return watts
 
-    def seconds(self, row: Row) -> float:
-        try:
-            return quantity(row.key, SECONDS, self._time_unit, lambda: self._usual_mark)
-        except ValueError as error:
-            raise self.refusal(row, row.key, error) from None
-
-    def refusal(self, row: Row, cell: str, cause: object) -> PolyheadError:
+    def refusal(self, line: int, cell: str, cause: object) -> PolyheadError:
         what = f"{cell!r:.40} {cause}" if cell else "a cell is empty. Fill it or delete the row"
-        return PolyheadError(f"{self.path}, line {row.line}: {what}.")
+        return PolyheadError(f"{self.path}, line {line}: {what}.")
+
+    def _reader(
+        self, heading: str, units: Mapping[str, float], usual: str
+    ) -> Callable[[str], float]:
+        unit, usual_mark = self._unit(heading, units, usual), lambda: self._usual_mark
+        return lambda cell: quantity(cell, units, unit, usual_mark)
 
     @staticmethod
     def _unit(heading: str, units: Collection[str], usual: str) -> str:
@@ -98,8 +96,8 @@ class PowerTable:
 
     @cached_property
     def _usual_mark(self) -> str | None:
-        for row in self:
-            for cell in (row.power, row.key):
+        for _, key, power in self:
+            for cell in (power, key):
                 with suppress(ValueError):
                     if mark := decimal_mark(split_unit(cell)[0]):
                         return mark
@@ -107,11 +105,11 @@ class PowerTable:
 
     def _lines(self, delimiter: str) -> Iterator[tuple[int, list[str]]]:
         """The rows that have any text, by line number, less trailing empty cells."""
-        lines = (line[0] for line in re.finditer(r"[^\r\n]*(?:\r\n?|\n|$)", self._text))
+        lines = io.TextIOWrapper(io.BytesIO(self._content), "utf-8", newline="")
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         try:
             for row in reader:
-                cells = [cell.strip() for cell in row]
+                cells = [*map(str.strip, row)]
                 while cells and not cells[-1]:
                     cells.pop()
                 if cells:
