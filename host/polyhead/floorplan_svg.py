@@ -1,9 +1,9 @@
 """The floorplan as a drawing."""
 
 from collections.abc import Iterator
-from html import escape
 from itertools import accumulate
 
+from polyhead.chart import INK, drawing, element, text
 from polyhead.geometry import BRAM, CLB, DIE_OF_BOARD, DSP, INTERCONNECT, PROCESSOR, URAM, Die
 from polyhead.pblock import Pblock
 from polyhead.profile import HardwareProfile, Resources
@@ -25,7 +25,7 @@ def floorplan_svg(profile: HardwareProfile) -> str:
     widths = [kind != INTERCONNECT for kind in die.columns]
     edges = [_WIDTH * x / sum(widths) for x in accumulate(widths, initial=0)]
     shapes = [*_columns(die, edges), *_legend(die)]
-    captions = [("#222", f"static (shell and encoder): {_amounts(profile.static)}")]
+    captions = [(INK, f"static (shell and encoder): {_amounts(profile.static)}")]
     for index, region in enumerate(profile.regions):
         colour = _REGION_COLOURS[index % len(_REGION_COLOURS)]
         if region.pblock:
@@ -33,18 +33,9 @@ def floorplan_svg(profile: HardwareProfile) -> str:
         names = ", ".join(region.decoders)
         captions.append((colour, f"region {index} ({names}): {_amounts(region.resources)}"))
     for line, (colour, caption) in enumerate(captions, start=2):
-        shapes.append(_text(4, _HEIGHT + line * _LINE, caption, colour))
+        shapes.append(text(4, _HEIGHT + line * _LINE, caption, fill=colour))
     height = _HEIGHT + (len(captions) + 2) * _LINE
-    return "\n".join(
-        [
-            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}" role="img" '
-            'font-family="sans-serif" font-size="13">',
-            f"<title>Floorplan on the {die.name}</title>",
-            _rectangle(0, 0, _WIDTH, height, 'fill="#fff"'),
-            *shapes,
-            "</svg>\n",
-        ]
-    )
+    return drawing(_WIDTH, height, f"Floorplan on the {die.name}", shapes)
 
 
 def _columns(die: Die, edges: list[float]) -> Iterator[str]:
@@ -56,7 +47,7 @@ def _columns(die: Die, edges: list[float]) -> Iterator[str]:
                 continue
             width = edges[column + 1] - edges[start] - 0.5
             fill = _COLUMNS.get(kind, _OTHER)[1]
-            yield _rectangle(edges[start], top, width, height - 1, f'fill="{fill}"')
+            yield _rectangle(edges[start], top, width, height - 1, fill)
             start = column + 1
 
 
@@ -64,19 +55,21 @@ def _legend(die: Die) -> Iterator[str]:
     present = "".join(die.grid)
     entries = [entry for kind, entry in _COLUMNS.items() if kind in present]
     for index, (name, colour) in enumerate([*entries, _OTHER]):
-        yield _rectangle(4 + 100 * index, _HEIGHT + 9, 12, 12, f'fill="{colour}"')
-        yield _text(20 + 100 * index, _HEIGHT + _LINE, name, "#222")
+        yield _rectangle(4 + 100 * index, _HEIGHT + 9, 12, 12, colour)
+        yield text(20 + 100 * index, _HEIGHT + _LINE, name)
 
 
 def _region(pblock: Pblock, edges: list[float], index: int, colour: str) -> list[str]:
     row_height = _HEIGHT / pblock.die.rows
     left, right = edges[pblock.columns.start], edges[pblock.columns.stop]
     top = _HEIGHT - pblock.rows.stop * row_height
-    style = f'fill="{colour}" fill-opacity="0.25" stroke="{colour}" stroke-width="3"'
+    size = right - left - 2, len(pblock.rows) * row_height - 3
     return [
-        _rectangle(left + 1, top + 1, right - left - 2, len(pblock.rows) * row_height - 3, style),
-        _rectangle(left + 1, top + 1, 16, 18, f'fill="{colour}"'),
-        _text(left + 5, top + 15, str(index), "#fff"),
+        _rectangle(
+            left + 1, top + 1, *size, colour, fill_opacity=0.25, stroke=colour, stroke_width=3
+        ),
+        _rectangle(left + 1, top + 1, 16, 18, colour),
+        text(left + 5, top + 15, str(index), fill="#fff"),
     ]
 
 
@@ -85,9 +78,5 @@ def _amounts(area: Resources) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
 
 
-def _rectangle(x: float, y: float, width: float, height: float, style: str) -> str:
-    return f'<rect x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}" {style}/>'
-
-
-def _text(x: float, y: float, content: str, colour: str) -> str:
-    return f'<text x="{x:.1f}" y="{y:.1f}" fill="{colour}">{escape(content)}</text>'
+def _rectangle(x: float, y: float, width: float, height: float, fill: str, **style: object) -> str:
+    return element("rect", None, x=x, y=y, width=width, height=height, fill=fill, **style)

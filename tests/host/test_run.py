@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -90,6 +91,15 @@ def test_a_second_run_leaves_no_mask_for_a_frame_that_it_skipped(model, folder, 
     assert len(list((tmp_path / "out" / "masks").iterdir())) == 12
     run(model, folder, tmp_path / "out", "--budget", "1")
     assert not list((tmp_path / "out" / "masks").iterdir())
+
+
+def test_a_data_sets_labels_are_not_taken_for_an_earlier_runs_masks(
+    model, folder, tmp_path, capsys
+):
+    labels = shutil.copytree(folder, tmp_path / "masks")
+    assert run(model, folder, tmp_path, "--budget", "9") == 1
+    assert "no run wrote" in capsys.readouterr().err
+    assert all(path.read_bytes() == (labels / path.name).read_bytes() for path in folder.iterdir())
 
 
 def test_a_broken_picture_is_reported_and_the_rest_are_done(model, folder, tmp_path, caplog):

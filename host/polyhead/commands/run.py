@@ -4,7 +4,6 @@ Writes OUT/masks/, OUT/log.csv and OUT/power.svg. The budget is for the whole bo
 """
 
 import math
-import signal
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from dataclasses import replace
@@ -122,29 +121,24 @@ def _record(args: Namespace, adaptive: "AdaptiveRun", source: "Source") -> "Summ
     from polyhead.power.recording import record_run
 
     total = min(filter(None, (source.count, args.frames)), default=None)
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # as a service is stopped
-    try:
-        with (
-            tqdm_logging_redirect(total=total, unit="frame", disable=None, leave=False) as line,
-            closing(adaptive.run(islice(source.frames, args.frames))) as records,
-        ):
+    with (
+        options.sigterm_as_ctrl_c(),
+        tqdm_logging_redirect(total=total, unit="frame", disable=None, leave=False) as line,
+        closing(adaptive.run(islice(source.frames, args.frames))) as records,
+    ):
 
-            def watch(record: "Record") -> None:
-                doing = "+".join(record.decoders) or record.status
-                line.set_postfix_str(
-                    f"{record.power_w:.2f} of {record.budget_w:.2f} W, {doing}", False
-                )
-                line.update()
+        def watch(record: "Record") -> None:
+            doing = "+".join(record.decoders) or record.status
+            line.set_postfix_str(f"{record.power_w:.2f} of {record.budget_w:.2f} W, {doing}", False)
+            line.update()
 
-            return record_run(adaptive, records, args.out, watch)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+        return record_run(adaptive, records, args.out, watch)
 
 
 def _text(summary: "Summary", adaptive: "AdaptiveRun", folder: Path) -> str:
     rows = []
     for option in adaptive.options():
-        name = "+".join(name for name in adaptive.decoders if name in option.decoders)
+        name = option.name(adaptive.decoders)
         if option.efficient or summary.decoders[name]:
             figures = (
                 f"{option.miou:.1f}",

@@ -1,6 +1,5 @@
 """What the host asks of a device, and how one is opened."""
 
-import time
 from abc import ABC, abstractmethod
 from importlib.metadata import entry_points
 
@@ -55,9 +54,9 @@ class Device(ABC):
     def now(self) -> float:
         """Seconds on the device's clock: real on a board, counted in cycles in simulation."""
 
+    @abstractmethod
     def wait_until(self, seconds: float) -> None:
         """Idle until `now` reaches `seconds`. A simulation skips ahead instead."""
-        time.sleep(max(0.0, seconds - self.now()))
 
     @abstractmethod
     def close(self) -> None:

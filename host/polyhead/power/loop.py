@@ -137,7 +137,7 @@ class AdaptiveRun:
     def _warn_of_speed(self) -> None:
         best, *others = self.options()
         if any(other.fps > best.fps for other in others):
-            name = "+".join(name for name in self.decoders if name in best.decoders)
+            name = best.name(self.decoders)
             self._say(
                 "best",
                 f"the most accurate set, {name}, cannot keep up {self.fps:g} fps at any power, so "

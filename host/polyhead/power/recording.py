@@ -2,15 +2,13 @@
 
 import csv
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TextIO
 
 from polyhead.errors import PolyheadError
-from polyhead.files import write_file
-from polyhead.images import write_mask
+from polyhead.files import blamed, write_file
+from polyhead.images import pictures_in, write_mask
 from polyhead.power.loop import AdaptiveRun, Record
 from polyhead.power.plot import Timeline
 
@@ -54,6 +52,12 @@ def check_outputs(folder: Path, inputs: Iterable[Path]) -> None:
             raise PolyheadError(
                 f"{path}: the run would overwrite it. Choose another output folder."
             )
+    ours = (folder / LOG_FILE).exists() or (folder / PARTIAL_LOG_FILE).exists()
+    if not ours and masks.is_dir() and pictures_in(masks):  # a data set's labels, say
+        raise PolyheadError(
+            f"{folder / MASKS}: it holds pictures that no run wrote, which this one could "
+            "overwrite. Choose another output folder."
+        )
 
 
 def record_run(
@@ -67,7 +71,8 @@ def record_run(
     timeline = Timeline(run.decoders, run.fps)
     failure = None
     (folder / MASKS).mkdir(parents=True, exist_ok=True)
-    with _growing(folder / PARTIAL_LOG_FILE) as file:
+    growing = folder / PARTIAL_LOG_FILE
+    with blamed(growing), growing.open("w", buffering=1, encoding="utf-8", newline="") as file:
         log = csv.writer(file, lineterminator="\n")
         log.writerow(COLUMNS)
         try:
@@ -83,20 +88,10 @@ def record_run(
     if summary.frames:
         title = f"{run.model.name} at {run.fps:g} fps"
         write_file(folder / PLOT_FILE, timeline.svg(title, run.costs.basis))
-        (folder / PARTIAL_LOG_FILE).replace(folder / LOG_FILE)
+        growing.replace(folder / LOG_FILE)
     if failure:
         raise failure
     return summary
-
-
-@contextmanager
-def _growing(path: Path) -> Iterator[TextIO]:
-    try:
-        with path.open("w", buffering=1, encoding="utf-8", newline="") as file:
-            yield file
-    except OSError as error:  # a failed write names no file
-        error.filename = error.filename or str(path)
-        raise
 
 
 def _save_mask(record: Record, folder: Path) -> str:

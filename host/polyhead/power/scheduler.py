@@ -43,6 +43,9 @@ class Option:
     batch: int
     efficient: bool  # no other is as fast, as accurate and as cheap
 
+    def name(self, order: Iterable[str]) -> str:
+        return "+".join(name for name in order if name in self.decoders)
+
 
 def measured_sets(
     model: Model, costs: Costs, fusion: str, decoders: Collection[str]

@@ -17,7 +17,7 @@ _MOST_LABELS = 15
 def accuracy_section(
     model: Model, costs: Costs, options: Sequence[Option], fps: float, fusion: str
 ) -> Html:
-    names = [_name(model, option) for option in options]
+    names = [option.name(model.decoders) for option in options]
     rows = [
         row(
             (
@@ -46,10 +46,6 @@ def accuracy_section(
             table(header, rows),
         ]
     )
-
-
-def _name(model: Model, option: Option) -> str:
-    return "+".join(name for name in model.decoders if name in option.decoders)
 
 
 def _scatter(names: Sequence[str], options: Sequence[Option], basis: str) -> str:

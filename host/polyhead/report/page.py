@@ -78,20 +78,18 @@ def _accuracy(model: Model, costs: Costs, fps: float | None, fusion: str) -> Htm
 def _samples(model: Model, paths: Sequence[Path], device: str, fusion: str) -> Html:
     if not paths:
         return note("To see some here, name them: polyhead report PICTURE...")
-    figures = []
     with Segmenter.open(model, device) as segmenter:
-        for path in paths:
-            rgb = read_rgb(path)
-            result = segmenter.segment(rgb, fusion=fusion)
-            sheet, jpeg = (
-                contact_sheet([(rgb, result)], model.manifest.classes, fusion),
-                io.BytesIO(),
-            )
-            Image.fromarray(sheet).save(jpeg, "JPEG", quality=88)
-            source = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
-            name = path.name.encode(errors="replace").decode()
-            picture = tag("img", src=source, alt=f"{name}, segmented by each decoder and fused")
-            figures.append(
-                tag("figure", tag("figcaption", name), tag("div", picture, class_="scroll"))
-            )
+        figures = [_figure(segmenter, path, fusion) for path in paths]
     return join([note(f"Computed on the {device} device."), *figures])
+
+
+def _figure(segmenter: Segmenter, path: Path, fusion: str) -> Html:
+    rgb, jpeg = read_rgb(path), io.BytesIO()
+    [(framing, maps)] = segmenter.logits_many([rgb])
+    result = segmenter.fuse(framing.resized((1, 1)), maps, fusion)  # the sheet fuses at its size
+    sheet = contact_sheet([(rgb, result)], segmenter.model.manifest.classes, fusion)
+    Image.fromarray(sheet).save(jpeg, "JPEG", quality=88)
+    source = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
+    name = path.name.encode(errors="replace").decode()
+    picture = tag("img", src=source, alt=f"{name}, segmented by each decoder and fused")
+    return tag("figure", tag("figcaption", name), tag("div", picture, class_="scroll"))
