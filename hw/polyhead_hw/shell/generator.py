@@ -29,7 +29,6 @@ class Shell:
     region_cells: tuple[str, ...]
     clock_cells: tuple[str, ...]
     top: str = "polyhead_shell"
-    encoder_cell: str = "encoder"
 
 
 def shell_resources(regions: int) -> Resources:

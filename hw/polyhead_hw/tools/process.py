@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from polyhead.errors import PolyheadError
-from polyhead.files import cache_folder
+from polyhead.files import blamed, cache_folder
 
 
 def run_tool(command: Sequence[str | Path], folder: Path, log: str) -> str:
@@ -52,7 +52,7 @@ def cached_folder(kind: str, key: str, fill: Callable[[Path], object]) -> Path:
     folder = cache_folder() / kind / key
     marker = folder / ".complete"
     if not marker.is_file():
-        with _locked(folder.with_name(f"{key}.lock")):
+        with blamed(folder), _locked(folder.with_name(f"{key}.lock")):
             if not marker.is_file():
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()

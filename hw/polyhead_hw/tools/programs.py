@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -62,25 +63,34 @@ def present(needed: Requirement) -> Program | None:
     return _probe(needed, shutil.which(needed.name)) or _probe(needed, installed)
 
 
-def _install(needed: Requirement, prefix: Path) -> None:
+def install_package(spec: str, prefix: Path) -> None:
+    """Install a package of conda-forge, with all that it needs."""
     import rattler
 
     async def fetch() -> None:
         packages = cache_folder() / "tools" / "packages"
         records = await rattler.solve(
             ["conda-forge"],
-            [f"{needed.name} >={needed.oldest_text}"],
+            [spec],
             gateway=rattler.Gateway(cache_dir=packages / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
         await rattler.install(records, prefix, cache_dir=packages, show_progress=False)
 
-    print(f"Installing {needed.name} from conda-forge into {prefix}", file=sys.stderr)
+    print(f"Installing {spec} from conda-forge into {prefix}", file=sys.stderr)
+    with ThreadPoolExecutor(1) as thread:  # in Jupyter, this thread has an event loop already
+        thread.submit(asyncio.run, fetch()).result()
+
+
+def _install(needed: Requirement, prefix: Path) -> None:
     try:
-        asyncio.run(fetch())
+        install_package(f"{needed.name} >={needed.oldest_text}", prefix)
+    except ImportError:
+        raise
     except Exception as error:  # rattler's errors share no narrower base
+        cause = str(error).partition("\n")[0]
         raise PolyheadError(
-            f"Could not install {needed.name} from conda-forge ({str(error).splitlines()[0]}). "
+            f"Could not install {needed.name} from conda-forge ({cause}). "
             f"Check the network, or put {needed.name} {needed.oldest_text} or newer on PATH."
         ) from None
 

@@ -40,17 +40,8 @@ def _compile(folder: Path, source: Path, flags: Sequence[str]) -> Path:
     include = _include_folder()
     target = folder / f"{source.stem}.o"
     search = [f"-I{path}" for path in (folder, include, include / "vltstd")]
-    command: list[str | Path] = [
-        compiler(),
-        *_CXX_FLAGS,
-        *search,
-        *flags,
-        "-c",
-        source,
-        "-o",
-        target,
-    ]
-    run_tool(command, folder, f"{source.stem}.log")
+    options = [*_CXX_FLAGS, *search, *flags]
+    run_tool([compiler(), *options, "-c", source, "-o", target], folder, f"{source.stem}.log")
     return target
 
 
@@ -143,11 +134,7 @@ def lint(top: str, sources: Sequence[Path], flags: Sequence[str] = ()) -> None:
     """Raise PolyheadError on any warning of `verilator --lint-only -Wall`."""
     with TemporaryDirectory() as name:
         folder = Path(name)
-        command: list[str | Path] = [
-            require(VERILATOR).path,
-            "--lint-only",
-            "-Wall",
-            "--no-timing",
-            *flags,
-        ]
-        run_tool([*command, "--top-module", top, *_copy_sources(folder, sources)], folder, "log")
+        options = ["--lint-only", "-Wall", "--no-timing", *flags, "--top-module", top]
+        run_tool(
+            [require(VERILATOR).path, *options, *_copy_sources(folder, sources)], folder, "log"
+        )

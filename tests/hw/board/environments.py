@@ -1,17 +1,16 @@
 """Python environments like those of PYNQ's images. PYNQ's pins conflict with the build tools'."""
 
-import asyncio
 import os
 import shutil
 import subprocess
 from importlib.metadata import distribution
 from pathlib import Path
 
-import rattler
 from uv import find_uv_bin
 
 from polyhead.files import cache_folder
 from polyhead_hw.tools.process import cached_folder, content_key
+from polyhead_hw.tools.programs import install_package
 
 ROOT = Path(__file__).resolve().parents[3]
 _COMMON = ("pytest", "tqdm", "tomli", "pycparser<3")
@@ -28,16 +27,8 @@ def image_python(image):
     """The interpreter, from conda-forge, with that image's PYNQ. It is installed once."""
     version, packages = IMAGES[image]
 
-    async def install_python(prefix):
-        cache = cache_folder() / "tools" / "packages"
-        gateway = rattler.Gateway(cache_dir=cache / "index")
-        virtual = rattler.VirtualPackage.detect()
-        specs = [f"python {version}.*"]
-        records = await rattler.solve(["conda-forge"], specs, gateway, virtual_packages=virtual)
-        await rattler.install(records, prefix, cache_dir=cache, show_progress=False)
-
     def fill(prefix):
-        asyncio.run(install_python(prefix))
+        install_package(f"python {version}.*", prefix)
         python = prefix / "bin" / "python"
         subprocess.run([find_uv_bin(), "pip", "install", "-q", "-p", python, *packages], check=True)
         # PYNQ installs a package named `tests`, which would hide ours.

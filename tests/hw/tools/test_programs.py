@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import pytest
@@ -50,10 +51,13 @@ def test_a_failed_install_says_what_to_do_and_is_tried_again(bare, monkeypatch):
     async def offline(*_, **__):
         raise OSError("no route")
 
+    async def in_a_notebook():
+        require(VERILATOR)
+
     monkeypatch.setattr(rattler, "solve", offline)
-    for _ in range(2):
+    for attempt in (lambda: require(VERILATOR), lambda: asyncio.run(in_a_notebook())):
         with pytest.raises(PolyheadError, match=r"no route.*verilator 5\.052 or newer on PATH"):
-            require(VERILATOR)
+            attempt()
 
 
 def test_doctor_says_what_is_present_and_installs_nothing(bare, tmp_path, capsys):
