@@ -18,6 +18,11 @@ def stride_of(width: int, frame_width: int) -> int:
     return next(1 << n for n in range(16) if -(-frame_width // (1 << n)) <= width)
 
 
+def pixel_centres(size: int, content: int) -> NDArray[np.float64]:
+    """Where `size` pixels lie when they are stretched over `content`. The ends may overhang."""
+    return (np.arange(size) + 0.5) * (content / size) - 0.5
+
+
 class Framing:
     """The picture fills the frame, or with `letterbox` keeps its shape in the top left corner."""
 
@@ -49,4 +54,4 @@ class Framing:
     def positions(self, axis: int) -> NDArray[np.float64]:
         """Where each of the picture's rows (axis 0) or columns lies, in the frame's pixels."""
         size, content = self.picture[axis], self.content[axis]
-        return np.clip((np.arange(size) + 0.5) * (content / size) - 0.5, 0, content - 1)
+        return pixel_centres(size, content).clip(0, content - 1)

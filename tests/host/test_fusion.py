@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -32,16 +34,49 @@ def blotchy_maps(random, strides, classes, scale):
     seed=seeds,
     strides=st.lists(st.sampled_from([4, 8, 16]), min_size=1, max_size=3),
     classes=st.sampled_from([2, 5, 21, 255]),
-    scale=st.sampled_from([0.004, 0.1, 0.3]),
+    scale=st.sampled_from([0.004, 0.1, 0.3, 0.9, 20]),
     picture=st.sampled_from([(48, 70), (1, 1), (3, 200), (97, 31), (100, 150)]),
+    resize=st.sampled_from(["letterbox", "stretch"]),
 )
-def test_maps_fuse_as_the_formulas_do(method, seed, strides, classes, scale, picture):
+def test_maps_fuse_as_the_formulas_do(method, seed, strides, classes, scale, picture, resize):
     random = np.random.default_rng(seed)
-    maps, framing = blotchy_maps(random, strides, classes, scale), Framing(picture, FRAME)
+    maps = blotchy_maps(random, strides, classes, scale)
+    framing = Framing(picture, replace(FRAME, resize=resize))
     weights = random.uniform(0.1, 1, len(maps))
     labels = fuse_maps(maps, weights, method, framing)
     assert labels.shape == picture
     assert_best(labels, fused_scores([upsampled(m, framing) for m in maps], weights, method))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "picture", [(18, 26), (48, 70), (131, 201), (70, 190), (430, 9), (7, 1500)]
+)
+@pytest.mark.parametrize(("scale", "offset"), [(0.03, 0), (0.25, 0), (0.45, 0), (1.2, -90)])
+def test_logits_that_leap_between_elements_fuse_exactly(method, picture, scale, offset):
+    """The hardest case for the bounds and for float32, in cells of every size."""
+    random, reach = np.random.default_rng(0), 127 + offset
+    shapes = {stride: (48 // stride, -(-70 // stride), 12) for stride in (4, 8, 16)}
+    maps = [
+        LogitMap(random.integers(offset - reach, offset + reach, shape, np.int8), scale, stride)
+        for stride, shape in shapes.items()
+    ]
+    framing, weights = Framing(picture, FRAME), (0.2, 0.35, 0.45)
+    scores = fused_scores([upsampled(m, framing) for m in maps], weights, method)
+    assert_best(fuse_maps(maps, weights, method, framing), scores)
+
+
+def test_a_class_that_leads_at_every_corner_can_lose_between_them():
+    """Each decoder is sure of class 0 at one side of a cell, and gives it up soon after."""
+    sure, against, neither = [40, 0, -99, -99], [-127, 127, -99, -99], [-127, 60, 60, 60]
+    rows = ([sure, neither], [neither, sure], [sure, against])
+    maps = [LogitMap(np.array([row * 9] * 12, np.int8), 0.1, 4) for row in rows]
+    framing, weights = Framing((48, 70), FRAME), (0.45, 0.45, 0.1)
+    large = framing.resized((96, 140))
+    assert not fuse_maps(maps, weights, "mean", framing)[::4, ::4].any()
+    labels = fuse_maps(maps, weights, "mean", large)
+    assert labels.any()
+    assert_best(labels, fused_scores([upsampled(m, large) for m in maps], weights, "mean"))
 
 
 @pytest.mark.parametrize("method", METHODS)

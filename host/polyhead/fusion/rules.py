@@ -3,7 +3,7 @@
 Inside, classes are the *first* axis: numpy reduces over a short last axis many times slower.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from polyhead.errors import PolyheadError, unknown
 METHODS = ("mean", "entropy", "log-entropy")
 MIN_ENTROPY = 1e-12  # a certain decoder outvotes uncertain ones, and stays finite
 EPSILON = 1e-6  # the least gain under log-entropy
-_FLOAT32_ERROR = 2e-5  # bounds the error of a probability or an entropy
+FLOAT32_ERROR = 1e-4  # bounds the error of a probability or an entropy
 _MIN_EXPONENT = -80.0  # keeps exp clear of denormals, which are slow
 
 Floats = NDArray["np.floating[Any]"]
@@ -32,6 +32,24 @@ def checked_weights(weights: Sequence[float] | None, count: int, method: str) ->
     if not (min(given) >= 0 and 0 < sum(given) < np.inf):
         raise PolyheadError(f"Fusion weights must be finite, not negative, and not all 0: {given}.")
     return [weight / sum(given) for weight in given]
+
+
+def chunks(count: int, most: int) -> Iterator[slice]:
+    """As few slices as cover `count` items, of even sizes up to `most`."""
+    pieces = -(-count // most)
+    return (slice(i * count // pieces, (i + 1) * count // pieces) for i in range(pieces))
+
+
+def greatest(values: Floats, axis: int) -> Floats:
+    """The maximum of float32s that are not negative. Old numpy finds that of their bits sooner."""
+    bits: NDArray[np.uint32] = values.view(np.uint32).max(axis)
+    return bits.view(np.float32)
+
+
+def marked_class(marks: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    """From (classes, points) to the marked class, at the points that have just one."""
+    classes = np.arange(len(marks), dtype=np.uint8)
+    return np.asarray(np.einsum("c,cn->n", classes, marks.view(np.uint8)))
 
 
 def first_greatest(scores: Floats, floor: Floats | None = None) -> tuple[Labels, NDArray[np.bool_]]:
@@ -65,19 +83,15 @@ def gain(entropy: Floats, method: str) -> Floats:
     return result
 
 
-def scores(
-    logits: Sequence[Floats], weights: Sequence[float], method: str
-) -> tuple[Floats, Floats]:
-    """The rule's sum per class, and a bound on its error in float32. `logits` are overwritten."""
+def scores(logits: Iterable[Floats], weights: Sequence[float], method: str) -> Floats:
+    """The rule's sum per class. `logits` are overwritten."""
     total: Any = None
-    error: Any = 0
     for values, weight in zip(logits, weights, strict=True):
         term, divisor, entropy = softmax(values, method != "mean")
         term *= gain(entropy, method) * weight / divisor
         total = term if total is None else np.add(total, term, out=total)
-        most, least = (gain(entropy + step, method) for step in (-_FLOAT32_ERROR, _FLOAT32_ERROR))
-        error = error + weight * (most * (1 + _FLOAT32_ERROR) - least)
-    return total, error
+    summed: Floats = total
+    return summed
 
 
 def fuse(
@@ -98,8 +112,8 @@ def fuse(
             raise PolyheadError("Logits hold NaN or infinity, so no class can be chosen.")
     labels: Labels = picks[0].astype(np.min_scalar_type(shape[-1] - 1))
     disputed = np.flatnonzero(np.any([pick != picks[0] for pick in picks], axis=0))
-    for start in range(0, len(disputed), step := max(1, (1 << 16) // shape[-1])):
-        part = disputed[start : start + step]
+    for chunk in chunks(len(disputed), max(1, (1 << 16) // shape[-1])):
+        part = disputed[chunk]
         columns = [values[part].T.astype(np.float64, order="C") for values in rows]
-        labels[part] = first_greatest(scores(columns, shares, method)[0])[0]
+        labels[part] = first_greatest(scores(columns, shares, method))[0]
     return labels.reshape(shape[:-1])
