@@ -28,24 +28,31 @@ PICTURE_SUFFIXES = (
     ".ppm",
 )
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
+_ORIENTATION_TAG = 0x0112
+_MASK_OPACITY = 0.55
+
+
+def too_large(source: Path | str) -> PolyheadError:
+    return PolyheadError(
+        f"{source}: over the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down."
+    )
 
 
 @contextmanager
 def open_picture(path: Path) -> Iterator[Image.Image]:
     """The decoded picture, upright."""
-    too_large = f"{path}: over the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down."
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)
             picture = Image.open(path, formats=_FORMATS)
         with picture:
             if picture.width * picture.height > MAX_PIXELS:
-                raise PolyheadError(too_large)
+                raise too_large(path)
             picture.load()
-            turned = picture.getexif().get(0x0112, 1) != 1
+            turned = picture.getexif().get(_ORIENTATION_TAG, 1) != 1
             yield (turned and ImageOps.exif_transpose(picture)) or picture
     except Image.DecompressionBombError:
-        raise PolyheadError(too_large) from None
+        raise too_large(path) from None
     except UnidentifiedImageError:
         raise PolyheadError(f"{path}: not a picture in {', '.join(_FORMATS)} format.") from None
     except (OSError, SyntaxError, ValueError) as error:
@@ -121,7 +128,8 @@ def mask_picture(labels: Codes) -> Image.Image:
 
 
 def overlay(rgb: Codes, labels: Codes) -> Codes:
-    return np.asarray(Image.blend(Image.fromarray(rgb), mask_picture(labels).convert("RGB"), 0.55))
+    colours = mask_picture(labels).convert("RGB")
+    return np.asarray(Image.blend(Image.fromarray(rgb), colours, _MASK_OPACITY))
 
 
 def write_mask(path: Path, labels: Codes) -> None:

@@ -13,7 +13,7 @@ from polyhead.errors import PolyheadError
 from polyhead.framing import Framing
 from polyhead.fusion import LogitMap, entropy_map, fuse_maps
 from polyhead.fusion.rules import checked_weights
-from polyhead.images import MAX_PIXELS
+from polyhead.images import MAX_PIXELS, too_large
 from polyhead.integer.layers import LOGITS, Codes
 from polyhead.model import Model
 from polyhead.parallel import ordered_map
@@ -123,9 +123,7 @@ class Segmenter:
                 f"{rgb.dtype}. polyhead.images.read_rgb(path) reads one from a file."
             )
         if rgb.size > 3 * MAX_PIXELS:
-            raise PolyheadError(
-                f"the picture is over the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down."
-            )
+            raise too_large(f"a picture of {rgb.shape[1]}×{rgb.shape[0]}")
         framing = Framing(rgb.shape, self.model.manifest.input)
         return framing, framing.fit(rgb)
 
