@@ -10,7 +10,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING
 
-from polyhead.commands.options import name_list, show, table
+from polyhead.commands.options import name_list, show, sigterm_as_ctrl_c, table
 from polyhead.errors import PolyheadError
 from polyhead_hw.commands import build
 
@@ -50,7 +50,7 @@ def run(args: Namespace) -> int:
     decoders = _choose(model, args.decoder or ["all"] * args.kit_only)
     if args.kit_only:
         return build.run(args)
-    with build.prepared(model, args) as (design, kit):
+    with sigterm_as_ctrl_c(), build.prepared(model, args) as (design, kit):
         if not args.json:
             print(plan_text(design), end="\n\n", flush=True)
         if jobs := kit.pending(decoders):

@@ -1,6 +1,7 @@
 """Writes the folder that Vivado builds from: sources, constraints, Tcl, and a list of jobs."""
 
 import fcntl
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from polyhead.bundle import BLANK
 from polyhead.errors import PolyheadError
-from polyhead.files import write_file
+from polyhead.files import write_together
 from polyhead.floorplan_svg import floorplan_svg
 from polyhead.integer.layers import ENCODER
 from polyhead_hw.design import Design
@@ -86,9 +87,10 @@ def exclusive(folder: Path) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise PolyheadError(
-                f"{folder}: another build is using this kit. Wait for it. To build decoders side "
-                "by side, name them in one command, with commas."
+                f"{folder}: another build is using this kit, or a Vivado that one left running. "
+                "Wait for it. To build decoders side by side, name them in one command."
             ) from None
+        os.set_inheritable(lock.fileno(), True)
         yield
 
 
@@ -164,10 +166,11 @@ def _jobs(design: Design, modules: Mapping[str, _Module], steps: str) -> list[Jo
 
 
 def _synchronize(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Unchanged files are left alone, so that a running job and rsync both see them so."""
-    for name, content in files.items():
-        path = folder / name
-        if not path.is_file() or path.read_bytes() != content:
-            write_file(path, content)
-    for path in set(folder.glob(f"{_SOURCES}/*/*")) - {folder / name for name in files}:
+    """Unchanged files are left alone, so that a running job and rsync both see them so.
+
+    The others change together: new keys on old sources would file a stale result as a fresh one.
+    """
+    wanted = {folder / name: content for name, content in files.items()}
+    write_together({p: c for p, c in wanted.items() if not p.is_file() or p.read_bytes() != c})
+    for path in set(folder.glob(f"{_SOURCES}/*/*")) - wanted.keys():
         path.unlink()

@@ -22,6 +22,8 @@ from polyhead_hw.vivado.reports import Timing, read_timing, read_utilization
 
 Partials = Mapping[tuple[int, str], bytes]  # by region, and decoder or BLANK
 
+_PROCESSORS = ("processing_system7", "zynq_ultra_ps_e")
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -56,7 +58,8 @@ def collect(model: Model, design: Design, kit: Kit, folder: Path) -> dict[str, O
         if tenant in (BLANK, *region.decoders)
     }
     static = _checked(kit.result(IMAGE, "static.bit"), design, None)
-    write_bundle(folder, model, design, static, _handoff(kit.result(IMAGE, "system.hwh")), partials)
+    handoff = read_handoff(kit.result(IMAGE, "system.hwh"))
+    write_bundle(folder, model, design, static, handoff, partials)
     return outcomes
 
 
@@ -85,18 +88,21 @@ def _checked(path: Path, design: Design, region: int | None) -> bytes:
     return content
 
 
-def _handoff(path: Path) -> bytes:
-    """The .hwh without the address range of the shell, which lies outside the block design.
+def read_handoff(path: Path) -> bytes:
+    """The .hwh, cut down to the processor's settings: PYNQ sets clocks and port widths from them.
 
-    PYNQ 3.0.1 raises KeyError on such a range. The driver takes the address from bundle.json.
+    Its parser is written for IP inside a block design, and 3.0.1's raises KeyError on the shell's
+    address range. The driver takes that address from bundle.json.
     """
     try:
         root = ElementTree.fromstring(read_limited(path, MAX_BYTES))
     except ElementTree.ParseError as error:
         raise PolyheadError(f"{path}: cut or damaged ({error}). Copy it again.") from None
-    cells = {module.get("INSTANCE") for module in root.iter("MODULE")}
-    for memory_map in root.iter("MEMORYMAP"):
-        memory_map[:] = [entry for entry in memory_map if entry.get("INSTANCE") in cells]
+    for modules in root.findall("MODULES"):
+        modules[:] = [module for module in modules if module.get("MODTYPE") in _PROCESSORS]
+    for part in [*root, *root.findall("MODULES/MODULE/*")]:
+        if part.tag not in ("SYSTEMINFO", "MODULES", "PARAMETERS"):
+            part.clear()
     content: bytes = ElementTree.tostring(root, encoding="utf-8")
     return content
 

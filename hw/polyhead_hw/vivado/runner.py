@@ -1,8 +1,11 @@
 """Runs a kit's jobs, each in its own Vivado, as many at once as their needs allow."""
 
+import os
+import signal
 import subprocess
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from polyhead.errors import PolyheadError
@@ -48,7 +51,8 @@ def run_jobs(
                     tell(f"{job}: failed" + "; the running jobs will finish" * bool(running))
     finally:
         for process, _ in running.values():
-            process.terminate()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGTERM)
     if failures:
         raise PolyheadError("\n".join(failures))
 
@@ -65,6 +69,8 @@ def _start(kit: Kit, job: str, vivado: Sequence[str]) -> subprocess.Popen[bytes]
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,
+            start_new_session=True,  # `vivado` is a script, and a signal must reach its children
+            close_fds=False,  # they hold the kit's lock, in case they outlive this process
         )
 
 

@@ -10,7 +10,7 @@ from polyhead.pblock import Pblock
 from polyhead_hw.boards import BOARDS
 from polyhead_hw.rtl_device import describe
 from polyhead_hw.shell.libraries import shell_library
-from polyhead_hw.vivado.results import write_bundle
+from polyhead_hw.vivado.results import read_handoff, write_bundle
 from tests.bitstreams import assemble
 
 # The first two regions of the design that the vendor samples come from.
@@ -64,7 +64,8 @@ def write_stage_bundle(folder, model, design, board, samples=None):
     }
     if samples:
         files = {path.name: path.read_bytes() for path in (samples / die.name).iterdir()}
-        static, hwh = files.get("prio.bit", static), files["prio.hwh"]
+        static, hwh = files.get("prio.bit", static), read_handoff(samples / die.name / "prio.hwh")
+        hwh = hwh.replace(b'SAXIGP2_DATA_WIDTH" VALUE="128"', b'SAXIGP2_DATA_WIDTH" VALUE="64"')
         partials |= {k: files[f"{v}.bit"] for k, v in _SAMPLES.items() if f"{v}.bit" in files}
     write_bundle(folder, model, design, static, hwh, partials)
 

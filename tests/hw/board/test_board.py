@@ -12,7 +12,7 @@ from tests.hw.fabric import fabric  # noqa: F401
 pytestmark = pytest.mark.xdist_group("fabric")
 # ruff: noqa: F811
 
-CURRENT = [("3.1", "pynq-z2"), ("4.0", "zcu104")]
+IMAGES = [("3.0", "pynq-z2"), ("3.1", "pynq-z2"), ("4.0", "zcu104")]
 
 
 def run_on_pynq(folder, image, selection):
@@ -24,16 +24,16 @@ def run_on_pynq(folder, image, selection):
     subprocess.run(command, env=environment, cwd=folder, check=True, timeout=1200)
 
 
-@pytest.mark.parametrize(("image", "board"), [("3.0", "pynq-z2"), *CURRENT])
+@pytest.mark.parametrize(("image", "board"), IMAGES)
 def test_the_board_device(tmp_path, fabric, image, board):
     write_stage(tmp_path / "stage", fabric, board)
     run_on_pynq(tmp_path, image, "not storm")
 
 
-@pytest.mark.parametrize(("image", "board"), CURRENT)
+@pytest.mark.parametrize(("image", "board"), IMAGES)
 def test_vivados_own_files_pass_through_the_real_loader(tmp_path, fabric, shared, image, board):
     write_stage(tmp_path / "stage", fabric, board, shared / "platform" / "samples")
-    run_on_pynq(tmp_path, image, "swaps_give_the_simulators_logits")
+    run_on_pynq(tmp_path, image, "swaps_give_the_simulators_logits or dma_is_sound")
 
 
 def test_a_thousand_swaps_under_faults_return_no_wrong_frame(tmp_path, fabric):

@@ -28,9 +28,12 @@ class Workshop:
     def kit(self):
         return self.bundle / "kit"
 
+    def arguments(self, *options):
+        design = ["--model", str(self.model), "--board", self.board, "-o", str(self.bundle)]
+        return ["bitstream", *design, *options]
+
     def bitstream(self, *options):
-        arguments = ["--model", str(self.model), "--board", self.board, "-o", str(self.bundle)]
-        return main(["bitstream", *arguments, *options])
+        return main(self.arguments(*options))
 
 
 def open_workshop(folder, model, board, monkeypatch):

@@ -6,21 +6,21 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from polyhead_hw.tools import programs
 from polyhead_hw.tools.process import cached_folder
+from polyhead_hw.tools.programs import install_package
 from tests.bitstreams import assemble
 from tests.hw.vivado.vendor_text import timing_report, utilization_report
 
-HANDOFF = """<EDKSYSTEM><MODULES><MODULE INSTANCE="ps"><MEMORYMAP>
-<MEMRANGE INSTANCE="control" MEMTYPE="REGISTER"/><MEMRANGE INSTANCE="ps" MEMTYPE="MEMORY"/>
-</MEMORYMAP></MODULE></MODULES></EDKSYSTEM>"""
+HANDOFF = """<EDKSYSTEM><EXTERNALINTERFACES><BUSINTERFACE NAME="control"/></EXTERNALINTERFACES>
+<MODULES><MODULE MODTYPE="proc_sys_reset"><PARAMETERS><PARAMETER NAME="X"/></PARAMETERS></MODULE>
+<MODULE MODTYPE="zynq_ultra_ps_e"><PARAMETERS><PARAMETER NAME="KEPT"/></PARAMETERS>
+<MEMORYMAP><MEMRANGE NAME="control"/></MEMORYMAP></MODULE></MODULES></EDKSYSTEM>"""
 
 
 def find_tclsh():
     """The system's, or else conda-forge's."""
-    tk = programs.Requirement("tk", (8, 6), "tclsh")
-    install = partial(programs._install, tk)
-    return shutil.which("tclsh") or str(cached_folder("tools", tk.key, install) / "bin" / "tclsh")
+    install = partial(install_package, "tk 8.6.*")
+    return shutil.which("tclsh") or str(cached_folder("tools", "tk-8.6", install) / "bin" / "tclsh")
 
 
 class Recorder:

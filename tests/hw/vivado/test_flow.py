@@ -1,9 +1,13 @@
 """`polyhead bitstream`, with the kit's Tcl running in tclsh against the recorder."""
 
+import errno
 import json
+import os
 import re
 import shutil
+import signal
 import subprocess
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,6 +16,7 @@ import pytest
 from polyhead.bundle import Bundle
 from polyhead.cli import main
 from polyhead.config import load_config
+from polyhead.errors import PolyheadError
 from polyhead.model import Model
 from polyhead.pblock import Pblock
 from polyhead_export.integer.store import Exported, store_modules
@@ -50,7 +55,7 @@ def test_the_bundle_has_all_that_a_board_needs(built, tmp_path):
         for decoder in (None, *decoders):
             assert f"{bundle.manifest.build_id:08x}" in bundle.partial(region, decoder).stem
     handoff = ElementTree.parse(bundle.static_image().with_suffix(".hwh"))
-    assert [entry.get("INSTANCE") for entry in handoff.iter("MEMRANGE")] == ["ps"]
+    assert [entry.get("NAME") for entry in handoff.iterfind(".//*[@NAME]")] == ["KEPT"]
 
 
 def test_the_static_design_is_routed_then_locked_and_each_partial_verified(built):
@@ -126,6 +131,45 @@ def test_without_vivado_the_kit_travels_and_its_results_return(
     shutil.copytree(elsewhere / "runs", fresh.kit / "runs")
     assert fresh.bitstream("--decoder", "skip") == 0
     Bundle.open(fresh.bundle).partial(0, "skip")
+
+
+@one_board
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_build_stops_vivado_and_a_killed_one_leaves_the_kit_locked(resumed, ending):
+    """As in Vivado's own script, the work is done by a child. It ends when `pipe` is closed."""
+    os.mkfifo(pipe := resumed.recorder.folder / "pipe")
+    resumed.recorder.program.write_text(f"#!/bin/sh\ncat '{pipe}'\nexit 1\n")
+    forget(resumed, "partial_skip")
+    command = [sys.executable, "-m", "polyhead", *resumed.arguments("--decoder", "skip")]
+    with subprocess.Popen(command) as build, pipe.open("w"):
+        build.send_signal(ending)
+        build.wait()
+        if ending == signal.SIGKILL:
+            with pytest.raises(PolyheadError, match="left running"), exclusive(resumed.kit):
+                pass
+        else:
+            assert (
+                subprocess.run(["flock", "-w", "30", resumed.kit / ".lock", "true"]).returncode == 0
+            )
+
+
+def test_a_full_disk_leaves_the_last_kit_whole(fresh, monkeypatch, capsys):
+    def contents():
+        return {path: path.read_bytes() for path in fresh.kit.rglob("*") if path.is_file()}
+
+    def write_bytes(path, content, write=Path.write_bytes):
+        if "sources" in path.parts:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(path, content)
+
+    assert fresh.bitstream("--kit-only") == 0
+    for stale in (fresh.kit / "design.tcl", fresh.kit / "sources/shell/polyhead_top.sv"):
+        stale.write_text("of an earlier design")
+    before = contents()
+    monkeypatch.setattr(Path, "write_bytes", write_bytes)
+    assert fresh.bitstream("--kit-only") == 1
+    assert "polyhead_top.sv: No space left" in capsys.readouterr().err
+    assert contents() == before
 
 
 def test_one_build_at_a_time_uses_a_kit(fresh, capsys):
