@@ -4,12 +4,15 @@ import operator
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Literal
 
 from polyhead.files import check_format, read_json, write_json
 from polyhead.schema import parse
 
 PROFILE_FILE = "hardware.json"
 FORMAT_VERSION = 1
+
+FeatureStep = Literal[1, 2, 4]
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class HardwareProfile:
     target_cycles: int = 0  # what the modules were planned for
     settings: str = ""  # digest of the settings that the floorplan was made under
     format: int = FORMAT_VERSION
+    feature_step: FeatureStep = 1  # above 1, `features` lies in DDR in phases
 
 
 def read_profile(path: Path) -> HardwareProfile:

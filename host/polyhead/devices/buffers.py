@@ -1,6 +1,7 @@
 """Where frames, features, logits and weights lie in the memory that the shell can reach."""
 
 from collections.abc import Iterable, Mapping
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -8,12 +9,38 @@ from polyhead import registers as reg
 from polyhead.devices.engine import Transfer
 from polyhead.devices.port import Port
 from polyhead.errors import PolyheadError
-from polyhead.integer.layers import ENCODER, Codes
+from polyhead.integer.layers import ENCODER, FEATURES, Codes, Integers
 from polyhead.model import Model
 
 MAX_SLOTS = 16
 MIN_SLOTS = 2
 SLOT_MEMORY = 64 << 20  # half of what a PYNQ-Z2 sets aside for DMA
+
+Values = TypeVar("Values", Codes, Integers)
+
+
+def pixel_order(shape: tuple[int, ...], step: int) -> Integers:
+    """The raster index of each pixel of a tensor that lies in phases; see docs/formats.md."""
+    height, width = shape[:2]
+    pixels = np.arange(height * width, dtype=np.int64)
+    for level in range(1, step.bit_length()):
+        pixels = pixels.reshape(-1, height >> level, 2, width >> level, 2).transpose(0, 2, 4, 1, 3)
+    return pixels.ravel()
+
+
+def in_phases(values: Values, step: int) -> Values:
+    """A (height, width, channels) tensor with its pixels in the order of the stream."""
+    if step == 1:
+        return values
+    pixels = values.reshape(-1, values.shape[2])
+    return cast(Values, pixels[pixel_order(values.shape, step)].reshape(values.shape))
+
+
+def from_phases(values: Values, step: int) -> Values:
+    if step == 1:
+        return values
+    pixels = values.reshape(-1, values.shape[2])
+    return cast(Values, pixels[pixel_order(values.shape, step).argsort()].reshape(values.shape))
 
 
 class Block:
@@ -23,7 +50,8 @@ class Block:
     same block.
     """
 
-    def __init__(self, port: Port, sizes: Mapping[str, int]) -> None:
+    def __init__(self, port: Port, sizes: Mapping[str, int], feature_step: int = 1) -> None:
+        self._steps = dict.fromkeys(sizes, 1) | {FEATURES: feature_step}
         self._sizes = dict(sizes)
         self._starts: dict[str, int] = {}
         end = 0
@@ -47,12 +75,14 @@ class Block:
 
     def store(self, parts: Mapping[str, Codes]) -> None:
         for name, codes in parts.items():
-            self._part(name, self._sizes[name]).reshape(codes.shape)[...] = codes
+            ordered = in_phases(codes, self._steps[name])
+            self._part(name, self._sizes[name]).reshape(codes.shape)[...] = ordered
         self._buffer.flush()
 
     def fetch(self, name: str, shape: tuple[int, ...]) -> Codes:
         self._buffer.invalidate()
-        return self._part(name, int(np.prod(shape))).reshape(shape).copy()
+        stored = self._part(name, int(np.prod(shape))).reshape(shape).copy()
+        return from_phases(stored, self._steps[name])
 
     def transfer(self, name: str, size: int | None = None, weights: bool = False) -> Transfer:
         size = self._sizes[name] if size is None else size

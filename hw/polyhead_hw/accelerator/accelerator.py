@@ -32,6 +32,7 @@ class Contents:
     library: tuple[str, ...]
     layers: dict[str, LayerFiles]
     probes: dict[str, Probe]  # the output of each of the module's layers
+    port_steps: dict[str, int]  # by tensor; see phases.py
     format: int = FORMAT_VERSION
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from polyhead.devices.buffers import in_phases, pixel_order
 from polyhead.integer.layers import Integers
 from polyhead_hw.accelerator.accelerator import Probe
 from polyhead_hw.accelerator.bench import BYTES_PER_MARK, CYCLE_NS, Recording
@@ -39,11 +40,14 @@ def first_fault(
     """The first layer with a wrong value; else, of those that fell short, the one that hung."""
     short = {}
     for name, probe in probes.items():
-        wanted = np.stack([trace[name] for trace in traces])
+        wanted = np.stack([in_phases(trace[name], probe.stream.step) for trace in traces])
         given = from_bytes(recording.streams[probe.wire], probe.stream)
         common = min(len(given), wanted.size)
         for index in np.flatnonzero(given[:common] != wanted.ravel()[:common])[:1].tolist():
-            frame, y, x, channel = np.unravel_index(index, wanted.shape)
+            frame, place = divmod(index, probe.stream.size)
+            pixel, channel = divmod(place, probe.stream.channels)
+            order = pixel_order(probe.stream.shape, probe.stream.step)
+            y, x = divmod(order[pixel], probe.stream.shape[1])
             text = (
                 f"layer {name} is the first to differ: in frame {frame} at row {y}, column {x}, "
                 f"channel {channel} it gave {given[index]}, not {wanted.ravel()[index]}"

@@ -28,7 +28,7 @@ from polyhead_hw.accelerator.streams import Stream
 DOMAIN = "finn.custom_op.fpgadataflow.rtl"
 _KINDS = (
     *(multiply.MatVecPair, multiply.Depthwise, multiply.Requant),
-    *(spatial.Window, spatial.Interpolate),
+    *(spatial.Window, spatial.Interpolate, spatial.Reorder),
     *(plumbing.Fork, plumbing.Concat, plumbing.Pack, plumbing.Unpack),
     *(sums.Add, sums.Pool, sums.FrameBias),
 )

@@ -99,11 +99,11 @@ def _dense_chain(
     # Each beat of sums must be gone before the next, or the MVU stops to empty its queue.
     least = max(least, ceil_div(pe, unit.source.groups))
     for bias in sources[1:]:
-        least = fewest_lanes(pe, least, 1)
+        least = fewest_lanes(gcd(pe, result.channels), least, 1)
         narrowing, sums = converted(name, sums, least)
         matching, bias = converted(name, bias, least)
         bits = min(max(sums.bits, bias.bits) + 1, ACCUMULATOR_BITS)
-        biased = replace(sums, name=f"{name}/biased", bits=bits)
+        biased = replace(sums, name=f"{name}/biased", shape=result.shape, bits=bits)
         chain += (*narrowing, *matching, FrameBias(name, (sums, bias), (biased,)))
         sums = biased
     if conv.requant is None:
@@ -142,11 +142,11 @@ def may_pair(conv: Conv, family: Family, cycles: int) -> bool:
 def _folds(conv: Conv, inputs: int, per_pixel: int, least: int) -> list[tuple[int, int]]:
     """The (SIMD, PE) that take at most `per_pixel` cycles, or else the widest.
 
-    Where a requantization follows at once, PE need not divide the outputs: it drops the surplus.
+    Where a requantization follows, PE need not divide the outputs: the surplus is dropped.
     """
     outputs = conv.output.shape[2]
     widths = set(divisors(outputs))
-    if conv.requant is not None and len(conv.inputs) == 1:
+    if conv.requant is not None:
         step = fewest_lanes(outputs, least, 1)
         widths |= {step * ceil_div(outputs // step, n) for n in range(1, outputs // step + 1)}
     folds = [
@@ -205,10 +205,14 @@ def window(
     layer: str, convs: Sequence[Conv], source: Stream, results: tuple[Stream, ...], family: Family
 ) -> tuple[list[Chain], float]:
     """The chains, and the window's delay in input pixels."""
-    taps = [(*tap, index) for index, conv in enumerate(convs) for tap in live_taps(conv)]
+    taps = [
+        (row // source.step, column // source.step, index)
+        for index, conv in enumerate(convs)
+        for row, column in live_taps(conv)
+    ]
     rows, columns, outputs = zip(*taps, strict=True)
     stride, first = convs[0].stride, results[0]
-    reach = max(abs(row * source.shape[1] + column) for row, column, _ in taps)
+    reach = max(abs(row * source.phase_shape[1] + column) for row, column, _ in taps)
     # How far a strided window's centre runs ahead of, and behind, an even pace.
     pace = source.pixels / first.pixels
     drifts = [

@@ -14,6 +14,7 @@ from polyhead.integer.layers import ENCODER, FEATURES, POOLED, SKIP, Integers, L
 from polyhead_hw.accelerator import accelerator as stored
 from polyhead_hw.accelerator.accelerator import Accelerator, Contents, LayerFiles, Probe
 from polyhead_hw.accelerator.blocks.base import Block, TableBlock
+from polyhead_hw.accelerator.blocks.plumbing import Pack, Unpack
 from polyhead_hw.accelerator.library import library_sources
 from polyhead_hw.accelerator.planner import ModulePlan
 from polyhead_hw.accelerator.stitch import Unit, boundary, is_loaded, top_source
@@ -113,7 +114,8 @@ def generate(module: Module, plan: ModulePlan, folder: Path) -> Accelerator:
     }
     library = library_sources()
     by_layer = {name: rendered.layers[label] for name, label in labels.items()}
-    contents = Contents(top, module_id, tuple(library), by_layer, probes)
+    steps = {block.layer: block.inner.step for block in blocks if isinstance(block, Pack | Unpack)}
+    contents = Contents(top, module_id, tuple(library), by_layer, probes, steps)
     files: dict[str, str | bytes] = {
         **library,
         **rendered.files,

@@ -9,9 +9,11 @@ from polyhead.integer import layers
 from polyhead.integer.layers import Conv, Layer, Module, Tensor
 from polyhead_hw.accelerator import folding
 from polyhead_hw.accelerator.blocks.plumbing import Concat, Fifo, Fork, Pack, Unpack
+from polyhead_hw.accelerator.blocks.spatial import Reorder
 from polyhead_hw.accelerator.blocks.sums import Add
 from polyhead_hw.accelerator.folding import LINK_LOAD, Chain, converted, ending_in, fewest_lanes
 from polyhead_hw.accelerator.memory import Family
+from polyhead_hw.accelerator.phases import steps_of
 from polyhead_hw.accelerator.schedule import Schedule
 from polyhead_hw.accelerator.streams import Stream, port_stream
 
@@ -47,6 +49,7 @@ class _Lowering:
         self.module, self.family, self.cycles = module, family, cycles
         self.schedule = Schedule(cycles)
         self.stages: list[tuple[Chain, ...]] = []
+        self.steps = steps_of(module)
         self.windows = _window_groups(module)
         self.taps: dict[str, Stream] = {}
         self.unread: dict[str, list[Stream]] = {}
@@ -76,16 +79,26 @@ class _Lowering:
 
     def _stream(self, tensor: Tensor) -> Stream:
         lanes = fewest_lanes(tensor.shape[2], tensor.size, LINK_LOAD * self.cycles)
-        return Stream.of(tensor, lanes)
+        return Stream.of(tensor, lanes, self.steps.made[tensor.name])
 
     def _offer(self, stream: Stream) -> None:
-        count = self.readers[stream.name]
+        name, count = stream.name, self.readers[stream.name]
+        if stream.step != self.steps.read[name]:
+            stream = self._reordered(stream, self.steps.read[name])
         copies = [stream.named(f"{stream.name}/{index}") for index in range(count)]
         if count > 1:
-            self.stages.append(((Fork(stream.name, (stream,), tuple(copies)),),))
+            self.stages.append(((Fork(name, (stream,), tuple(copies)),),))
             for copy in copies:
                 self.schedule.follow(stream, copy, 2)
-        self.unread[stream.name] = copies if count > 1 else [stream]
+        self.unread[name] = copies if count > 1 else [stream]
+
+    def _reordered(self, source: Stream, step: int) -> Stream:
+        result = replace(source, name=f"{source.name}/ordered", step=step)
+        block = Reorder.between(f"{source.name}.order", source, result)
+        self.stages.append(((block,),))
+        delay = (block.lead + 1) * self._pixel_time(source)
+        self.schedule.follow(source, result, delay + _PIPELINE_CYCLES)
+        return result
 
     def _take(self, tensor: Tensor) -> Stream:
         return self.unread[tensor.name].pop(0)

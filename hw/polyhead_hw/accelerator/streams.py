@@ -29,10 +29,15 @@ class Stream(Tensor):
     """A tensor in HWC order, `lanes` two's-complement values a beat, the first in the low bits."""
 
     lanes: int
+    step: int = 1  # above 1, the pixels come in phases; see phases.py
 
     @classmethod
-    def of(cls, tensor: Tensor, lanes: int) -> "Stream":
-        return cls(tensor.name, tensor.shape, tensor.bits, tensor.signed, lanes)
+    def of(cls, tensor: Tensor, lanes: int, step: int = 1) -> "Stream":
+        return cls(tensor.name, tensor.shape, tensor.bits, tensor.signed, lanes, step)
+
+    @property
+    def phase_shape(self) -> tuple[int, int]:
+        return self.shape[0] // self.step, self.shape[1] // self.step
 
     @property
     def width(self) -> int:

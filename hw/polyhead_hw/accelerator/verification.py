@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from polyhead.devices.buffers import in_phases
 from polyhead.files import replacing
 from polyhead.integer import reference
 from polyhead.integer.layers import Codes, Module, Tensor
@@ -32,8 +33,9 @@ class Verdict:
     fault: str  # what went wrong first; empty if nothing did
 
 
-def _on_port(frames: Sequence[Frame], tensor: Tensor) -> bytes:
-    return b"".join(frame[tensor.name].tobytes() + bytes(-tensor.size % 8) for frame in frames)
+def _on_port(frames: Sequence[Frame], tensor: Tensor, accelerator: Accelerator) -> bytes:
+    step, padding = accelerator.contents.port_steps[tensor.name], bytes(-tensor.size % 8)
+    return b"".join(in_phases(frame[tensor.name], step).tobytes() + padding for frame in frames)
 
 
 def module_bench(module: Module, accelerator: Accelerator, cycles: int) -> Bench:
@@ -69,14 +71,14 @@ def verify(
 
     If anything is wrong, the cycles round the first fault are dumped to `waveform`.
     """
-    fed = {f"s_{tensor.name}": _on_port(inputs, tensor) for tensor in module.inputs}
+    fed = {f"s_{tensor.name}": _on_port(inputs, tensor, accelerator) for tensor in module.inputs}
     fed["s_weights"] = accelerator.weights
     patience = planned_cycles + len(fed["s_weights"]) + _PATIENCE
     bench = module_bench(module, accelerator, planned_cycles)
     run = partial(bench.run, fed, len(inputs), patience, stalls, restart)
     recording = run()
 
-    wanted = {f"m_{tensor.name}": _on_port(outputs, tensor) for tensor in module.outputs}
+    wanted = {f"m_{t.name}": _on_port(outputs, t, accelerator) for t in module.outputs}
     mismatches = sum(_mismatches(recording.streams[port], wanted[port]) for port in wanted)
     fault = None
     if recording.complaint:

@@ -107,7 +107,8 @@ def _build_module(
     goal = layout.goal
     budgets = [layout.encoder_budget] if name == ENCODER else layout.region_budgets
     code = _code_digest("accelerator", "design")
-    key = content_key([code, name, sha256, goal.board, goal.cycles, layout.cycles, budgets])
+    aims = goal.cycles, layout.cycles, layout.feature_step
+    key = content_key([code, name, sha256, goal.board, aims, budgets])
     folder = cached_folder("accelerators", key, fill)
     path = folder / _MODULE_PROFILE
     return Accelerator.load(folder), parse(ModuleProfile, read_json(path), path)

@@ -8,7 +8,7 @@ from polyhead.config import Config
 from polyhead.frames import estimate_partial_bytes
 from polyhead.hardware_settings import HardwareSettings
 from polyhead.integer.layers import ENCODER
-from polyhead.profile import HardwareProfile, ModuleProfile, RegionProfile, Resources
+from polyhead.profile import FeatureStep, HardwareProfile, ModuleProfile, RegionProfile, Resources
 from polyhead_hw.boards import Board, find_board, usable
 from polyhead_hw.clocking import Clock, nearest_clock
 from polyhead_hw.floorplan import Floorplan
@@ -62,6 +62,7 @@ class Layout:
     goal: Goal
     floorplan: Floorplan
     cycles: int  # per frame, that the floorplan was made for
+    feature_step: FeatureStep  # the order in which the encoder writes and every decoder reads
 
     @classmethod
     def restore(cls, goal: Goal, profile: HardwareProfile | None) -> "Layout | None":
@@ -69,7 +70,8 @@ class Layout:
         if profile is None or profile.settings != goal.digest:
             return None
         pblocks = [region.pblock for region in profile.regions]
-        return cls(goal, Floorplan.parse(pblocks, goal.board.die), profile.target_cycles)
+        floorplan = Floorplan.parse(pblocks, goal.board.die)
+        return cls(goal, floorplan, profile.target_cycles, profile.feature_step)
 
     @property
     def encoder_budget(self) -> Resources:
@@ -99,6 +101,7 @@ class Layout:
             shell=overhead(len(regions)),
             target_cycles=self.cycles,
             settings=self.goal.digest,
+            feature_step=self.feature_step,
         )
 
 

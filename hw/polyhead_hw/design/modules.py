@@ -7,6 +7,7 @@ from functools import reduce
 from polyhead.integer.layers import ENCODER, Module
 from polyhead.profile import ModuleProfile, Resources
 from polyhead_hw.accelerator import DoesNotFit, ModulePlan, plan_module, try_module
+from polyhead_hw.accelerator.phases import phased
 from polyhead_hw.boards import Board
 from polyhead_hw.design.layout import COMPANION_SLOWDOWN, Layout
 
@@ -15,10 +16,11 @@ _LUT_MARGINS = (0.1, 0.07, 0.04, 0.02)
 
 
 def plan_in(module: Module, layout: Layout) -> ModulePlan:
-    return (plan_encoder if module.name == ENCODER else _plan_decoder)(module, layout)
+    plan = _plan_encoder if module.name == ENCODER else _plan_decoder
+    return plan(phased(module, layout.feature_step), layout)
 
 
-def plan_encoder(module: Module, layout: Layout) -> ModulePlan:
+def _plan_encoder(module: Module, layout: Layout) -> ModulePlan:
     try:
         return _best(module, layout, layout.encoder_budget)
     except DoesNotFit as error:

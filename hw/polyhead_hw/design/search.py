@@ -6,10 +6,12 @@ from functools import cache, partial
 
 from polyhead.errors import PolyheadError
 from polyhead.integer.layers import ENCODER, Module
+from polyhead.profile import FeatureStep
 from polyhead_hw.accelerator import DoesNotFit, plan_module
+from polyhead_hw.accelerator.phases import choose_feature_step, phased
 from polyhead_hw.boards import usable
 from polyhead_hw.design.layout import COMPANION_SLOWDOWN, Goal, Layout, overhead
-from polyhead_hw.design.modules import plan_encoder
+from polyhead_hw.design.modules import plan_in
 from polyhead_hw.design.tenants import Oracle, Tenancy
 from polyhead_hw.floorplan import Floorplan
 from polyhead_hw.floorplan.candidates import candidates
@@ -18,15 +20,16 @@ from polyhead_hw.floorplan.search import floorplans, place_regions
 _ANY_SPEED = 1 << 32  # cycles
 _LONGEST_STEP = 16
 _HEADROOMS = (1.0, 0.5, 0.25, 0.1, 0.05, 0.0)
+_HEADROOM_WORTH = 1.2  # the last of the headroom is given up for this much more speed
 _PRECISION = 1.03  # of the frame rate, when the aim is out of reach
 _BASE_PRICE = 0.15  # of a resource that the encoder does not need
 
 
 def choose_layout(modules: Mapping[str, Module], goal: Goal) -> Layout:
-    settings = goal.settings
+    settings, step = goal.settings, choose_feature_step(modules, goal.board)
     if settings.pblocks:
-        return _users_layout(modules[ENCODER], goal)
-    search = _Search(modules, goal)
+        return _users_layout(modules[ENCODER], goal, step)
+    search = _Search(modules, goal, step)
     most = settings.regions or min(goal.board.regions, len(search.decoders))
     # What the user left unset gives way: headroom to the aim, and both it and regions to the fit.
     headrooms = _HEADROOMS if settings.headroom is None else (settings.headroom,)
@@ -35,13 +38,17 @@ def choose_layout(modules: Mapping[str, Module], goal: Goal) -> Layout:
             for headroom in ladder:
                 if layout := search.attempt(regions, headroom, goal.cycles, [dividing]):
                     return layout
-        for headroom in headrooms[-2:]:
-            if layout := _fastest(partial(search.attempt, regions, headroom), goal.cycles):
-                return layout
+        attempts = [partial(search.attempt, regions, headroom) for headroom in headrooms[-2:]]
+        layout = _fastest(attempts[0], goal.cycles)
+        for tighter in attempts[1:]:
+            if layout is None or tighter(int(layout.cycles / _HEADROOM_WORTH)):
+                layout = _fastest(tighter, goal.cycles) or layout
+        if layout:
+            return layout
     raise search.explain(regions, headrooms[-1])
 
 
-def _users_layout(encoder: Module, goal: Goal) -> Layout:
+def _users_layout(encoder: Module, goal: Goal, step: FeatureStep) -> Layout:
     settings = goal.settings
     if settings.regions not in (None, len(settings.pblocks)):
         raise PolyheadError(
@@ -49,8 +56,8 @@ def _users_layout(encoder: Module, goal: Goal) -> Layout:
             f"{len(settings.pblocks)}. Remove hardware.regions."
         )
     floorplan = Floorplan.parse(settings.pblocks, goal.board.die, settings.snapping)
-    reached = plan_encoder(encoder, Layout(goal, floorplan, goal.cycles)).cycles
-    return Layout(goal, floorplan, max(reached, goal.cycles))
+    reached = plan_in(encoder, Layout(goal, floorplan, goal.cycles, step)).cycles
+    return Layout(goal, floorplan, max(reached, goal.cycles), step)
 
 
 def _fastest(attempt: Callable[[int], Layout | None], aim: int) -> Layout | None:
@@ -71,9 +78,9 @@ def _fastest(attempt: Callable[[int], Layout | None], aim: int) -> Layout | None
 
 
 class _Search:
-    def __init__(self, modules: Mapping[str, Module], goal: Goal) -> None:
-        self.goal = goal
-        oracles = {name: Oracle(module, goal.board) for name, module in modules.items()}
+    def __init__(self, modules: Mapping[str, Module], goal: Goal, step: FeatureStep) -> None:
+        self.goal, self.step = goal, step
+        oracles = {name: Oracle(phased(m, step), goal.board) for name, m in modules.items()}
         self.encoder = oracles.pop(ENCODER)
         self.smallest_encoder = cache(self.encoder.ask)
         self.decoders = sorted(oracles.values(), key=lambda oracle: _work(oracle.module))
@@ -89,7 +96,7 @@ class _Search:
         for allowed in dividing:
             every = candidates(self.goal.board.die, allowed)
             if floorplan := place_regions(every, static, tenants, prices):
-                return Layout(self.goal, floorplan, cycles)
+                return Layout(self.goal, floorplan, cycles, self.step)
         return None
 
     def _tenants(self, regions: int, headroom: float, cycles: int) -> list[Tenancy]:
@@ -121,7 +128,7 @@ class _Search:
             tenants = self._tenants(regions, headroom, _ANY_SPEED)
             prices = self._prices(regions, _ANY_SPEED) or []
             if floorplan := next(floorplans(candidates(board.die, True), tenants, prices), None):
-                plan_encoder(self.encoder.module, Layout(self.goal, floorplan, _ANY_SPEED))
+                plan_in(self.encoder.module, Layout(self.goal, floorplan, _ANY_SPEED, self.step))
         except DoesNotFit as error:
             return error
         return DoesNotFit(

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from functools import cache
 from unittest.mock import patch
 
 import numpy as np
@@ -18,7 +19,7 @@ from polyhead_hw.accelerator.lowering import lower
 from polyhead_hw.accelerator.stitch import top_source
 from polyhead_hw.accelerator.streams import from_bytes, to_bits
 from polyhead_hw.boards import BOARDS, usable
-from tests.tiny import Builder
+from tests.tiny import Builder, random_modules
 
 Z2, ZCU104 = BOARDS["pynq-z2"], BOARDS["zcu104"]
 ROOMY = usable(ZCU104.resources)
@@ -29,6 +30,13 @@ def start(shape, bits=7, signed=True, name="features", seed=0, **widths):
     source = Tensor(name, shape, bits, signed)
     sample = np.random.default_rng(seed).integers(source.low, source.high + 1, shape)
     return Builder((source,), {name: sample}, seed, **widths), source
+
+
+@cache
+def dilated_modules(height=64, width=96, rates=(4, 8)):
+    """A network of stride 8, whose later blocks are dilated by 2 and then by 4."""
+    blocks = ((1, 2, 2, 1), (1, 2, 1, 1), (3, 2, 2, 1), (4, 2, 1, 2), (4, 8, 1, 4))
+    return random_modules(height, width, stem=2, blocks=blocks, widths=(4, 4, 4), rates=rates)
 
 
 def random_frames(module, count=3, seed=0):

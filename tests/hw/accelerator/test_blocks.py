@@ -11,6 +11,7 @@ from polyhead_hw.accelerator.bench import Stalls
 from polyhead_hw.accelerator.blocks import multiply, plumbing, spatial, sums
 from polyhead_hw.accelerator.blocks.base import TableBlock
 from polyhead_hw.accelerator.library import OWN_SOURCES
+from polyhead_hw.accelerator.phases import phased
 from polyhead_hw.tools.verilator import lint
 from tests.hw.accelerator.networks import Rig, any_blocks, start
 
@@ -45,8 +46,15 @@ UPSAMPLINGS = (
 )
 # Shape and cycles a frame.
 PAIRED = (((3, 4, 6), 99), ((2, 7, 1), 21))
+# Shape, the step at which it arrives, the dilation, cycles a frame.
+PHASED = (((4, 6, 7), 2, 2, 9999), ((8, 12, 2), 4, 2, 999), ((4, 8, 1), 4, 4, 999))
 # Shape, bits, signed, cycles a frame.
-BRANCHED = (((5, 3, 4), 7, True, 2000), ((3, 7, 3), 5, False, 30), ((2, 4, 2), 8, True, 999))
+BRANCHED = (
+    ((5, 3, 4), 7, True, 2000),
+    ((3, 7, 3), 5, False, 30),
+    ((2, 4, 2), 8, True, 999),
+    ((2, 2, 5), 7, True, 240),
+)
 
 
 def _branched(shape, bits, signed):
@@ -71,6 +79,13 @@ def _modules():
     for shape, cycles in PAIRED:
         builder, source = start(shape)
         yield builder.module("paired", [builder.conv("logits", source, 5)]), cycles
+    for shape, step, dilation, cycles in PHASED:
+        builder, source = start(shape)
+        result = builder.conv("logits", source, kernel=3, dilation=dilation)
+        yield phased(builder.module("merging", [result]), step), cycles
+        builder, source = start(shape, name="image")
+        result = builder.conv("features", source, kernel=3, dilation=dilation)
+        yield phased(builder.module("splitting", [result]), step), cycles
     for shape, bits, signed, cycles in BRANCHED:
         yield _branched(shape, bits, signed), cycles
 
@@ -84,6 +99,8 @@ def _in_any_memory(block, rng):
         ring = replace(block.ring, style=rng.choice(["distributed", "block"]), pack=pack)
         packed = block.source.named(block.source.name, pack * block.result.lanes)
         return replace(block, inputs=(packed,), ring=ring)
+    if isinstance(block, spatial.Reorder):
+        return block.packed("block", 3) if block.source.groups > 3 else block
     if isinstance(block, spatial.Interpolate):
         return replace(block, half=replace(block.half, style="block"))
     if not isinstance(block, TableBlock) or isinstance(block, multiply.Requant):
@@ -99,8 +116,10 @@ def _first_of_its_kind(block, seen):
     streams = (*block.inputs, *block.outputs)
     key = type(block), *((s.lanes, s.signed, s.groups == 1, s.size % 8 == 0) for s in streams)
     key += (block,) if isinstance(block, spatial.Window | spatial.Interpolate) else ()
+    key += (block,) if isinstance(block, spatial.Reorder) else ()
     key += (block.table.words > 40,) if isinstance(block, TableBlock) else ()
     key += (block.drops_padding,) if isinstance(block, multiply.Requant) else ()
+    key += (block.source.size - block.result.size,) if isinstance(block, sums.FrameBias) else ()
     key += (block.in_dsps,) if isinstance(block, multiply.Depthwise) else ()
     return key not in seen and not seen.add(key)
 
@@ -126,7 +145,7 @@ def test_the_sweep_covers_the_corners(rig):
         return any(isinstance(block, kind) and condition(block) for block in rig.blocks)
 
     blocks = {block.rtl_module for block in rig.blocks}
-    helpers = {f"polyhead_{name}" for name in ("index", "ram", "slice", "table")}
+    helpers = {f"polyhead_{name}" for name in ("index", "queue_end", "ram", "slice", "table")}
     assert blocks - {""} == {path.stem for path in OWN_SOURCES} - helpers
     assert some(multiply.MatVec, lambda b: b.source.groups == 1 and b.result.groups > 1)
     assert some(multiply.MatVec, lambda b: b.source.groups == 1 and b.result.groups == 1)
@@ -141,6 +160,12 @@ def test_the_sweep_covers_the_corners(rig):
     assert some(spatial.Window, lambda b: b.ring.pack > 1)
     assert some(spatial.Window, lambda b: b.ring.style == "block" and b.ring.rows > 32)
     assert some(spatial.Window, lambda b: b.groups == 1 and len(b.outputs) == 3)
+    assert some(spatial.Window, lambda b: b.source.step > 1)
+    steps = {(b.source.step, b.result.step) for b in rig.blocks if isinstance(b, spatial.Reorder)}
+    assert steps == {(1, 2), (2, 4), (1, 4), (2, 1), (4, 2), (4, 1)}
+    assert some(spatial.Reorder, lambda b: b.source.groups == 1)
+    assert some(spatial.Reorder, lambda b: b.source.groups % b.store.pack)
+    assert some(sums.FrameBias, lambda b: b.source.groups > b.result.groups)
     for kind in (sums.Pool, sums.FrameBias):
         assert some(kind, lambda b: b.source.groups == 1)
         assert some(kind, lambda b: b.source.groups > 2)

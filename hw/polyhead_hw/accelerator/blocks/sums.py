@@ -79,7 +79,10 @@ class FrameBias(_PerChannel):
         return (Memory(self.source.groups, self.inputs[1].width),)
 
     def parameters(self) -> Parameters:
-        return super().parameters() | {"BIAS_BITS": self.inputs[1].bits}
+        return super().parameters() | {
+            "BIAS_BITS": self.inputs[1].bits,
+            "KEPT_GROUPS": self.result.groups,
+        }
 
     def run(self, operands: Sequence[Integers]) -> list[Integers]:
-        return [operands[0] + operands[1]]
+        return [operands[0][..., : self.result.channels] + operands[1]]

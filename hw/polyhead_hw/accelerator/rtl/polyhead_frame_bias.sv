@@ -2,6 +2,7 @@
 module polyhead_frame_bias #(
     parameter int LANES = 1,
     parameter int GROUPS = 1,
+    parameter int KEPT_GROUPS = 1,  // the rest of a pixel is dropped
     parameter int PIXELS = 1,
     parameter int IN_BITS = 16,
     parameter int BIAS_BITS = 16,
@@ -22,13 +23,13 @@ module polyhead_frame_bias #(
   localparam int GROUP_BITS = GROUPS > 1 ? $clog2(GROUPS) : 1;
   (* ram_style = "distributed" *) logic [LANES*BIAS_BITS-1:0] kept[GROUPS];
   logic [GROUP_BITS-1:0] group;
-  logic last_group, last_pixel, first_pixel, advance, valid_q;
+  logic last_group, last_pixel, first_pixel, keeping, advance, valid_q;
   logic [LANES-1:0][IN_BITS-1:0] data_q;
   logic [LANES-1:0][BIAS_BITS-1:0] bias_q;
   logic [LANES-1:0][SUM_BITS-1:0] sums;
   wire take = s_valid && s_ready;
-  assign s_ready = advance && (b_valid || !first_pixel);
-  assign b_ready = advance && s_valid && first_pixel;
+  assign s_ready = advance && (b_valid || !first_pixel || !keeping);
+  assign b_ready = advance && s_valid && first_pixel && keeping;
 
   polyhead_index #(GROUPS) groups (.clk, .rst, .step(take), .value(group), .last(last_group));
   polyhead_index #(PIXELS) pixels (
@@ -36,9 +37,11 @@ module polyhead_frame_bias #(
 
   always_ff @(posedge clk) begin
     if (first_pixel) kept[group] <= b_data;
-    if (advance) {data_q, bias_q, valid_q} <= {s_data, first_pixel ? b_data : kept[group], take};
+    if (advance) {data_q, bias_q} <= {s_data, first_pixel ? b_data : kept[group]};
+    if (advance) valid_q <= take && keeping;
+    if (take) keeping <= last_group || (keeping && group != GROUP_BITS'(KEPT_GROUPS - 1));
     if (take && last_group) first_pixel <= last_pixel;
-    if (rst) {first_pixel, valid_q} <= 2'b10;
+    if (rst) {first_pixel, keeping, valid_q} <= 3'b110;
   end
 
   for (genvar lane = 0; lane < LANES; lane++) begin : g_lane
