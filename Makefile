@@ -44,5 +44,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/has-%: pyproject.toml | $(BIN)/python
+	@[ $* = demo ] || $(BIN)/python -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo 'This needs Python 3.11 or newer. Delete .venv, and add PYTHON=python3.11.'; exit 1; } >&2
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	@touch $@
