@@ -3,7 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from polyhead import images
@@ -64,9 +64,7 @@ def segment_files(
                 logging.getLogger("polyhead").error("%s", error)
                 failed[str(job.source)] = str(error)
                 continue
-            waiting.append(
-                _Job(job.source, job.outputs, rgb if rgb.nbytes <= _HELD_BYTES else None)
-            )
+            waiting.append(replace(job, rgb=rgb) if rgb.nbytes <= _HELD_BYTES else job)
             yield rgb
 
     def write(item: tuple[_Job, Framing, Maps]) -> tuple[str, str]:

@@ -64,9 +64,8 @@ def contact_sheet(
         for column, panel in enumerate(panels.values()):
             sheet.paste(Image.fromarray(panel), (_GAP + column * (_PANEL + _GAP), top))
         left, line = float(_GAP), top + len(fused) + 3
-        for index in np.flatnonzero(
-            np.bincount(fused.ravel()) > _MIN_LEGEND_SHARE * fused.size
-        ).tolist():
+        shares = np.bincount(fused.ravel()) / fused.size
+        for index in np.flatnonzero(shares > _MIN_LEGEND_SHARE).tolist():
             pen.rectangle((left, line + 2, left + 12, line + 14), tuple(palette()[index].tolist()))
             pen.text((left + 17, line), classes[index], "black", font)
             left += 34 + pen.textlength(classes[index], font)

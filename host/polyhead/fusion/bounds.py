@@ -8,38 +8,36 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
-from numpy.typing import NDArray
 
 from polyhead.fusion.cells import Axis
 from polyhead.fusion.maps import Indices, LogitMap, Stack
 from polyhead.fusion.rules import FLOAT32_ERROR, Floats, chunks, greatest, marked_class
+from polyhead.integer.layers import Codes
 
-OPEN = -1  # in place of a label
+OPEN = 255  # in place of a label; no class has this number
 _CHUNK = 1 << 17
 _TINY = 1e-30  # where exp underflows, this makes a rival seem stronger rather than weaker
 
-Verdicts = NDArray[np.int16]
 
-
-def _shared(one: Verdicts, other: Verdicts) -> Verdicts:
+def _shared(one: Codes, other: Codes) -> Codes:
     """The label where both have the same. Elsewhere every bit is set, which is OPEN."""
-    verdicts: Verdicts = one | -(one != other).astype(np.int16)
+    verdicts: Codes = one | -(one != other).view(np.uint8)
     return verdicts
 
 
-def unanimous(maps: Sequence[LogitMap], y: Axis, x: Axis) -> Verdicts:
+def unanimous(maps: Sequence[LogitMap], y: Axis, x: Axis) -> Codes:
     """For each cell, the class that every decoder picks at its four elements around that cell."""
     verdicts = []
     for logits in maps:
-        rows, columns = ((axis.edges[:-1] / logits.stride).astype(np.intp) for axis in (y, x))
-        picks = logits.values[: rows[-1] + 2].argmax(2).astype(np.int16)
+        rows, columns = y.elements(logits.stride), x.elements(logits.stride)
+        picks = logits.values[: rows[-1] + 2].argmax(2).astype(np.uint8)
         picks[:-1] = _shared(picks[:-1], picks[1:])
         picks[:, :-1] = _shared(picks[:, :-1], picks[:, 1:])
         verdicts.append(picks.T.take(columns, 0).T.take(rows, 0))
     return reduce(_shared, verdicts)
 
 
-def _standings(logits: Floats, weights: Floats) -> tuple[NDArray[np.uint8], Floats]:
+def _standings(logits: Floats, weights: Floats) -> tuple[Codes, Floats]:
     """At each point, the class that leads in the mean; and in each decoder, the sum of all classes'
     probabilities and the best rival's probability, as multiples of the leader's."""
     count, classes, points = logits.shape
@@ -55,14 +53,14 @@ def _standings(logits: Floats, weights: Floats) -> tuple[NDArray[np.uint8], Floa
 
 def clear_leaders(
     stack: Stack, weights: Floats, method: str, y: Axis, x: Axis, rows: Indices, columns: Indices
-) -> Verdicts:
+) -> Codes:
     """For each of these cells, the class that no other can catch up with at any of its pixels."""
     width = len(x.edges)
     corners = rows * width + columns + np.array([[0], [1], [width], [width + 1]])
     needed = np.zeros(len(y.edges) * width, bool)
     needed[corners] = True
     points = np.flatnonzero(needed)
-    leaders = np.empty(len(points), np.int16)
+    leaders = np.empty(len(points), np.uint8)
     standings = np.empty((len(points), 2, stack.count), np.float32)
     for part in chunks(len(points), max(256, _CHUNK // (stack.count * stack.classes))):
         row, column = np.divmod(points[part], width)
@@ -76,4 +74,4 @@ def clear_leaders(
     leads = (1 - rivals) / np.where(rivals < 1, sums, 1 + rivals)
     # The entropy rules' gains vary from pixel to pixel, so there no decoder may be against.
     lead = (weights * leads).sum(0) if method == "mean" else leads.min(0)
-    return np.where(lead > FLOAT32_ERROR, reduce(_shared, leaders[corners]), OPEN)
+    return np.where(lead > FLOAT32_ERROR, reduce(_shared, leaders[corners]), np.uint8(OPEN))

@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from polyhead.framing import Framing, pixel_centres
+from polyhead.fusion.maps import Indices
 
 _MAX_SIDE = 8  # of a cell, in the picture's pixels
 
@@ -26,6 +27,11 @@ class Axis:
         self.firsts = self.counts.cumsum() - self.counts
         self.side = int(self.counts.max())
         self.pitches = pitch * ((self.counts > 1) & (np.diff(self.edges) > 0))
+        self._starts = self.edges[:-1].astype(np.intp)
+
+    def elements(self, stride: int) -> Indices:
+        """For each cell, the element of a decoder that lies at or before it."""
+        return self._starts // stride
 
 
 _cached_axis = lru_cache(8)(Axis)

@@ -34,18 +34,18 @@ def fuse_maps(
     stack, (y, x) = Stack(maps), cut(framing, min(logits.stride for logits in maps))
     job = stack, np.array(shares, np.float32)[:, None], method, y, x
     verdicts = unanimous(maps, y, x)
-    cells = np.flatnonzero((verdicts == OPEN) & (y.counts > 0)[:, None] & (x.counts > 0))
-    rows, columns = np.divmod(cells, len(x.counts))
+    verdicts[y.counts == 0] = verdicts[:, x.counts == 0] = 0  # they hold no pixel
+    rows, columns = np.divmod(np.flatnonzero(verdicts == OPEN), len(x.counts))
     with np.errstate(all="ignore"):  # what overflows is left to the next step
-        if len(cells) * y.side * x.side * stack.count * stack.classes > _FEW:
+        if len(rows) * y.side * x.side * stack.count * stack.classes > _FEW:
             verdicts[rows, columns] = leaders = clear_leaders(*job, rows, columns)
             rows, columns = rows[leaders == OPEN], columns[leaders == OPEN]
-        labels = verdicts.astype(np.uint8).T.take(x.cell_of, 0).T.take(y.cell_of, 0)
+        labels = verdicts.T.take(x.cell_of, 0).T.take(y.cell_of, 0)
         doubted = _fill(labels, *job, rows, columns)
     for part in chunks(len(doubted), max(64, _CHUNK // (stack.count * stack.classes))):
         row, column = np.divmod(doubted[part], labels.shape[1])
         exact = stack.at(y.positions[row], x.positions[column], np.float64)
-        labels[row, column] = first_greatest(scores(exact, shares, method))[0]
+        labels[row, column] = first_greatest(scores(exact.swapaxes(0, 1), shares, method))[0]
     return labels
 
 

@@ -93,12 +93,13 @@ def entropy_map(
     """
     stride = min(logits.stride for logits in maps)
     grid = [np.arange(framing.positions(axis)[-1] // stride + 2) * stride for axis in (0, 1)]
-    real = (
-        _resample(m.values.transpose(2, 0, 1).astype(np.float32, "C"), grid, m.stride) * m.scale
-        for m in maps
+    planes = (m.values.transpose(2, 0, 1).astype(np.float32, "C") * m.scale for m in maps)
+    real = np.stack([_resample(p, grid, m.stride) for p, m in zip(planes, maps, strict=True)], 1)
+    mean = scores(
+        real.reshape(*real.shape[:2], -1), checked_weights(weights, len(maps), "mean"), "mean"
     )
-    mean = scores(real, checked_weights(weights, len(maps), "mean"), "mean")
-    return to_picture(softmax(np.log(np.maximum(mean, 1e-30)))[2], stride, framing)
+    entropy = softmax(np.log(np.maximum(mean, 1e-30)))[2]
+    return to_picture(entropy.reshape(real.shape[2:]), stride, framing)
 
 
 def to_picture(plane: Floats, stride: int, framing: Framing) -> Floats:

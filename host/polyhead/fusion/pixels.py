@@ -16,6 +16,7 @@ from polyhead.integer.layers import Codes
 
 _MAX_EXPONENT = 60.0  # float32 ends at 87, and the weights and gains need the rest
 _INT8_REACH = 128
+_EITHER_WAY = np.array([-FLOAT32_ERROR, FLOAT32_ERROR], np.float32)[:, None, None]
 
 Marks = NDArray[np.bool_]
 
@@ -69,7 +70,7 @@ def label_pixels(
         shares = weights / sums
         if method != "mean":
             entropy = np.log(sums) - np.einsum("dcn,dcn->dn", chances, next(logits)) / sums
-            most, least = (gain(entropy + sign * FLOAT32_ERROR, method) for sign in (-1, 1))
+            most, least = gain(entropy + _EITHER_WAY, method)
             shares *= least
             errors[column] = ((most * (1 + FLOAT32_ERROR) - least) * weights).sum(0)
         np.einsum("dcn,dn->cn", chances, shares, out=totals[:, column])

@@ -3,8 +3,7 @@
 Inside, classes are the *first* axis: numpy reduces over a short last axis many times slower.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -52,10 +51,10 @@ def marked_class(marks: NDArray[np.bool_]) -> NDArray[np.uint8]:
     return np.asarray(np.einsum("c,cn->n", classes, marks.view(np.uint8)))
 
 
-def first_greatest(scores: Floats, floor: Floats | None = None) -> tuple[Labels, NDArray[np.bool_]]:
-    """The first class whose score reaches `floor`, by default the greatest; and all that do."""
+def first_greatest(scores: Floats) -> tuple[Labels, NDArray[np.bool_]]:
+    """The first class with the greatest score, and all that have it."""
     count = len(scores)
-    reached = scores >= (scores.max(0) if floor is None else floor)
+    reached = scores >= scores.max(0)
     countdown = np.arange(count, 0, -1, dtype=np.min_scalar_type(count))
     ranked = reached.view(np.uint8) * countdown.reshape(-1, *[1] * (scores.ndim - 1))
     return countdown[0] - ranked.max(0), reached
@@ -83,15 +82,11 @@ def gain(entropy: Floats, method: str) -> Floats:
     return result
 
 
-def scores(logits: Iterable[Floats], weights: Sequence[float], method: str) -> Floats:
-    """The rule's sum per class. `logits` are overwritten."""
-    total: Any = None
-    for values, weight in zip(logits, weights, strict=True):
-        term, divisor, entropy = softmax(values, method != "mean")
-        term *= gain(entropy, method) * weight / divisor
-        total = term if total is None else np.add(total, term, out=total)
-    summed: Floats = total
-    return summed
+def scores(logits: Floats, weights: Sequence[float], method: str) -> Floats:
+    """From (classes, decoders, points), which is overwritten, to the rule's sum per class."""
+    exponentials, total, entropy = softmax(logits, method != "mean")
+    shares = gain(entropy, method) * np.array(weights, total.dtype)[:, None] / total
+    return np.asarray(np.einsum("cdn,dn->cn", exponentials, shares))
 
 
 def fuse(
@@ -114,6 +109,6 @@ def fuse(
     disputed = np.flatnonzero(np.any([pick != picks[0] for pick in picks], axis=0))
     for chunk in chunks(len(disputed), max(1, (1 << 16) // shape[-1])):
         part = disputed[chunk]
-        columns = [values[part].T.astype(np.float64, order="C") for values in rows]
+        columns = np.array([values[part].T for values in rows], np.float64).swapaxes(0, 1)
         labels[part] = first_greatest(scores(columns, shares, method))[0]
     return labels.reshape(shape[:-1])
