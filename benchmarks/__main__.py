@@ -5,7 +5,7 @@ import sys
 
 # The others take from minutes to an hour; the manual names each beside its figures.
 BENCHMARKS = (
-    "simulator",
+    "segment",
     "fusion",
     "host",
     "build",

@@ -6,6 +6,8 @@ other; 150 are the 21 and noisy, weaker copies of them.
 """
 
 import argparse
+from functools import partial
+from itertools import product
 
 import numpy as np
 import torch
@@ -44,9 +46,8 @@ def scene(results, size, classes):
 
 
 def with_numpy(maps, method, framing):
-    return fused_scores([upsampled(m, framing, np.float32) for m in maps], WEIGHTS, method).argmax(
-        -1
-    )
+    fine = [upsampled(logits, framing, np.float32) for logits in maps]
+    return fused_scores(fine, WEIGHTS, method).argmax(-1)
 
 
 @torch.no_grad()
@@ -65,28 +66,33 @@ def with_torch(maps, method, framing):
     return total.max(1).indices[0].numpy()
 
 
-def rows(results, sizes):
-    for size in sizes:
+def keep(labels, name, rival, *job):
+    labels[name] = rival(*job)
+
+
+def with_polyhead(maps, method, framing):
+    return fuse_maps(maps, WEIGHTS, method, framing)
+
+
+def rows(results, sizes, class_counts):
+    rivals = {"ours": with_polyhead, "numpy": with_numpy, "torch": with_torch}
+    for size, classes in product(sizes, class_counts):
         framing = Framing((size, size), InputSettings(size, size))
-        for classes in (2, 21, 150):
-            maps = scene(results, size, classes)
-            for method in METHODS:
-                job = (maps, method, framing)
-                assert (with_torch(*job) == fuse_maps(maps, WEIGHTS, *job[1:])).mean() > 0.999
-                rivals = {
-                    "ours": lambda job=job: fuse_maps(job[0], WEIGHTS, *job[1:]),
-                    "numpy": lambda job=job: with_numpy(*job),
-                    "torch": lambda job=job: with_torch(*job),
-                }
-                ms = race(rivals, 0.3, 2 if size * size * classes < 1e8 else 1)
-                ratios = (f"{ms[peer] / ms['ours']:.1f}×" for peer in ("numpy", "torch"))
-                yield size, classes, method, *ms.values(), *ratios
+        maps = scene(results, size, classes)
+        for method in METHODS:
+            labels, job = {}, (maps, method, framing)
+            calls = {name: partial(keep, labels, name, f, *job) for name, f in rivals.items()}
+            ms = race(calls, 0.3, once_over=1)  # the peers keep nothing from call to call
+            assert all((found == labels["ours"]).mean() > 0.999 for found in labels.values())
+            ratios = (f"{ms[peer] / ms['ours']:.1f}×" for peer in ("numpy", "torch"))
+            yield size, classes, method, *ms.values(), *ratios
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="voc-zcu104")
     parser.add_argument("--sizes", type=int, nargs="*", default=[256, 512, 1024])
+    parser.add_argument("--classes", type=int, nargs="*", default=[2, 21, 150])
     args = parser.parse_args()
     torch.set_num_threads(1)
     with Segmenter.open(args.model) as segmenter:
@@ -95,7 +101,7 @@ def main():
         photos = [read_rgb(path) for path in sample_photos()]
         results = [segmenter.segment(Framing(rgb.shape, filling).fit(rgb)) for rgb in photos]
     header = ["size", "classes", "rule", "Polyhead", "numpy", "torch", "over numpy", "over torch"]
-    show("Upsampling and fusion, ms, one thread", header, rows(results, args.sizes))
+    show("Upsampling and fusion, ms, one thread", header, rows(results, args.sizes, args.classes))
 
 
 if __name__ == "__main__":

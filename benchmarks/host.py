@@ -2,16 +2,17 @@
 
 The board path runs under the Python, numpy and Pillow of a PYNQ 3.1 image, on this processor. It
 replays logits that `sim` recorded, and leaves out the register accesses and the cache flushes.
+Fusion takes longer where the decoders disagree, as `camvid-z2`'s do on photos that show no road.
 """
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from functools import partial
-from itertools import cycle, islice
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -81,11 +82,12 @@ def replay(model, path):
             "resize": partial(segmenter.fit, rgb),
             "one": partial(segmenter.segment, rgb, model.decoders[:1]),
             "all": partial(segmenter.segment, rgb),
+            "entropy": partial(segmenter.segment, rgb, fusion="entropy"),
         }
-        times.setdefault(size, []).append(list(race(calls, seconds=0.2).values()))
+        times.setdefault(size, []).append(list(race(calls, 0.3, clock=time.thread_time).values()))
     show(
         f"{model.name}: host ms per frame, one thread, numpy {np.__version__}, mean over photos",
-        ("picture", "resize alone", f"whole, {model.decoders[0]}", "whole, all decoders"),
+        ("picture", "resize alone", model.decoders[0], "all decoders", "all, `entropy` rule"),
         ((size, *np.mean(rows, 0).tolist()) for size, rows in times.items()),
     )
 
@@ -112,8 +114,11 @@ def process(*arguments):
 
 def write_photos(photos, count, folder):
     folder.mkdir(parents=True)
-    for index, photo in enumerate(islice(cycle(photos), count)):
-        Image.fromarray(read_rgb(photo)).resize(PHOTO).save(folder / f"{index:04}.jpg", quality=90)
+    paths = [folder / f"{index:04}.jpg" for index in range(count)]
+    for path, photo in zip(paths, photos, strict=False):
+        Image.fromarray(read_rgb(photo)).resize(PHOTO).save(path, quality=90)
+    for path, earlier in zip(paths[len(photos) :], paths, strict=False):
+        shutil.copy(earlier, path)
 
 
 def command_rows(model, photos, counts, folder):

@@ -1,12 +1,10 @@
 """The simulator against float ONNX Runtime, Brevitas and FINN's execute_onnx, on one network.
 
-The network is that of voc-zcu104 with all three decoders, at other sizes, strides and class counts.
-Its weights are random, which does not change what the networks cost. It does change fusion, so
-`segment()` is timed on the trained model.
+The network is that of voc-zcu104 with all three decoders, at other sizes and strides.
+Its weights are random, which does not change what the networks cost.
 """
 
 import argparse
-import copy
 import subprocess
 import sys
 import tempfile
@@ -15,13 +13,11 @@ import warnings
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import onnxruntime
 import torch
-from torch import nn
 
+from benchmarks.segment import float_network
 from benchmarks.timing import race, show
-from polyhead import Segmenter
 from polyhead.config import InputSettings
 from polyhead.framing import Framing
 from polyhead.images import read_rgb
@@ -32,7 +28,6 @@ from polyhead.simulator import Simulator, open_session
 from polyhead_export.exporting import export_network
 from polyhead_export.integer.store import store_modules
 from polyhead_export.networks.network import normalize
-from polyhead_export.networks.units import upsample
 from polyhead_export.quantization.calibrate import calibrate, parts_of
 from polyhead_export.scaffold import read_settings, write_settings
 from polyhead_export.sizing import untrained_network
@@ -43,28 +38,6 @@ from polyhead import Segmenter
 Segmenter.open(sys.argv[1]).segment(numpy.zeros((500, 500, 3), "uint8"))
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
-
-
-class FloatPeer(nn.Module):
-    """From bytes to logits, or with `labels` on to the fused labels of the whole frame."""
-
-    def __init__(self, network, labels=False):
-        super().__init__()
-        self.network, self.labels = network, labels
-
-    def forward(self, frames):
-        image = normalize(frames)
-        logits = list(self.network(image)[0].values())
-        if not self.labels:
-            return logits
-        fine = (upsample(x, int(image.shape[3]) // int(x.shape[3]), image) for x in logits)
-        return sum(x.softmax(1) for x in fine).argmax(1)
-
-
-def float_session(peer, frame, folder, threads):
-    path = folder / "float.onnx"
-    torch.onnx.export(peer.eval(), torch.tensor(frame)[None], path, input_names=["x"], dynamo=False)
-    return open_session(path.read_bytes(), threads)
 
 
 def finn_seconds(folder, frame):
@@ -96,7 +69,7 @@ def network_rows(shipped, photo, size, stride, with_finn, folder):
     )
     frame = Framing(photo.shape, frame_settings).fit(photo)
     image, network = normalize(torch.tensor(frame)[None]), untrained_network(config, folder)
-    peer = FloatPeer(copy.deepcopy(network))
+    peer = float_network(network, size)
     calibrate(network, parts_of(network, config), [image], reconstruct=False)
     write_settings(folder, read_settings(shipped.folder))
     store_modules(folder, config, export_network(network, config, folder))
@@ -104,7 +77,7 @@ def network_rows(shipped, photo, size, stride, with_finn, folder):
     peak = int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, folder])) // 1024
     finn = 1000 * finn_seconds(folder, frame) if with_finn else "-"
     for threads in sorted({1, usable_cores()}):
-        simulator, session = Simulator(model, threads), float_session(peer, frame, folder, threads)
+        simulator, session = Simulator(model, threads), open_session(peer, threads)
 
         def simulate(simulator=simulator):
             features = simulator.run("encoder", {"image": frame})
@@ -115,26 +88,6 @@ def network_rows(shipped, photo, size, stride, with_finn, folder):
         brevitas = race({"": lambda: network(image)}, 0, 2)[""]
         ratio = f"{ms['float'] / ms['sim']:.2f}×"
         yield size, stride, threads, ms["sim"], ms["float"], ratio, brevitas, finn, peak
-
-
-def segment_rows(shipped, folder):
-    peer = FloatPeer(untrained_network(shipped.config, folder), labels=True)
-    side = shipped.manifest.input.width
-    session = float_session(peer, np.zeros((side, side, 3), np.uint8), folder, None)
-
-    def float_segment(rgb):
-        framing = Framing(rgb.shape, shipped.manifest.input)
-        labels = session.run(None, {"x": framing.fit(rgb)[None]})[0][0].astype(np.uint8)
-        rows, columns = (framing.positions(axis).round().astype(int) for axis in (0, 1))
-        return labels[rows][:, columns]
-
-    with Segmenter.open(shipped) as segmenter:
-        for path in sample_photos():
-            rgb = read_rgb(path)
-            ms = race(
-                {"sim": lambda x=rgb: segmenter.segment(x), "float": lambda x=rgb: float_segment(x)}
-            )
-            yield path.stem, ms["sim"], ms["float"], f"{ms['float'] / ms['sim']:.2f}×"
 
 
 def main():
@@ -155,25 +108,10 @@ def main():
                 shipped, photo, size, stride, size <= args.finn_up_to, Path(scratch)
             )
         )
-        header = [
-            "size",
-            "stride",
-            "threads",
-            "simulator",
-            "float ORT",
-            "ratio",
-            "Brevitas",
-            "execute_onnx",
-            "peak MB",
-        ]
+        header = ["size", "stride", "threads", "simulator", "float ORT", "ratio"]
+        header += ["Brevitas", "execute_onnx", "peak MB"]
         show(
             f"Encoder and three decoders, ms (ONNX Runtime {onnxruntime.__version__})", header, rows
-        )
-        header = ["photo", "segment()", "float ORT", "ratio"]
-        show(
-            f"Photo to labels, ms, {usable_cores()} cores",
-            header,
-            segment_rows(shipped, Path(scratch)),
         )
 
 

@@ -1,20 +1,29 @@
 """Timing rivals side by side."""
 
+import math
 import statistics
 import time
 
 
-def race(rivals, seconds=2.0, least=3):
-    """Median milliseconds of each call. They take turns, so that a busy spell slows all alike."""
-    times = {name: [] for name in rivals}
-    for call in rivals.values():
+def race(rivals, seconds=2.0, least=3, once_over=math.inf, clock=time.perf_counter):
+    """Median milliseconds of each call. They take turns, so that a busy spell slows all alike.
+
+    A first call only warms up, unless it outlasts `once_over` seconds and so is the only one.
+    """
+
+    def timed(call):
+        start = clock()
         call()
-    end = time.perf_counter() + seconds
-    while time.perf_counter() < end or len(next(iter(times.values()))) < least:
+        return clock() - start
+
+    slow = {name: first for name, call in rivals.items() if (first := timed(call)) > once_over}
+    times = {name: [slow[name]] if name in slow else [] for name in rivals}
+    end, rounds = time.perf_counter() + seconds, 0
+    while len(slow) < len(rivals) and (time.perf_counter() < end or rounds < least):
+        rounds += 1
         for name, call in rivals.items():
-            start = time.perf_counter()
-            call()
-            times[name].append(time.perf_counter() - start)
+            if name not in slow:
+                times[name].append(timed(call))
     return {name: 1000 * statistics.median(values) for name, values in times.items()}
 
 
