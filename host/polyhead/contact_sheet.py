@@ -57,6 +57,8 @@ def contact_sheet(
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default()
     if isinstance(font, ImageFont.FreeTypeFont):
         font = font.font_variant(size=14)
+    else:  # the bitmap font of an older Pillow
+        classes = [name.encode("latin-1", "replace").decode("latin-1") for name in classes]
     for column, title in enumerate(drawn[0][0]):
         pen.text((_GAP + column * (_PANEL + _GAP), 2), title, "black", font)
     top = _LINE

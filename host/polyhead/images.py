@@ -68,7 +68,10 @@ def read_rgb(path: Path) -> Codes:
                 f"{path}: floating-point pixels have no fixed range. Use 8 or 16 bits."
             )
         if picture.mode.startswith("I"):
-            picture = Image.fromarray((np.asarray(picture) >> 8).clip(0, 255).astype(np.uint8))
+            # Cameras keep 10 or 12 bits in a 16-bit file. At 16, such a picture would be black.
+            grey = np.asarray(picture)
+            bits = next((bits for bits in (8, 10, 12) if grey.max() < 1 << bits), 16)
+            picture = Image.fromarray((grey >> bits - 8).clip(0, 255).astype(np.uint8))
         if picture.mode in ("RGBA", "LA", "PA") or "transparency" in picture.info:
             white = Image.new("RGBA", picture.size, "white")
             picture = Image.alpha_composite(white, picture.convert("RGBA"))

@@ -13,7 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from polyhead.errors import PolyheadError
-from polyhead.images import MAX_PIXELS, PICTURE_SUFFIXES, find_images, read_rgb, unique_stems
+from polyhead.images import (
+    MAX_PIXELS,
+    PICTURE_SUFFIXES,
+    find_images,
+    read_rgb,
+    too_large,
+    unique_stems,
+)
 from polyhead.integer.layers import Codes
 
 _CAMERA = re.compile(r"(?:camera:?|/dev/video)?(\d+)|camera")
@@ -87,7 +94,7 @@ def _capture_source(capture: Any, path: Path, live: bool) -> Source:
             else f"{path}: not a video that OpenCV can read. Convert it to H.264 or Motion JPEG."
         )
     if capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT) > MAX_PIXELS:
-        raise PolyheadError(f"{path}: over the limit of {MAX_PIXELS // 10**6} megapixels.")
+        raise too_large(path)
     capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
     fps, length = capture.get(cv2.CAP_PROP_FPS), int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
 

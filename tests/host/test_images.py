@@ -39,8 +39,9 @@ def test_palette_picture(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
-@pytest.mark.parametrize("grey", [RGB[..., 0], RGB[..., 0].astype(np.uint16) * 257])
-def test_greyscale_of_8_and_16_bits(tmp_path, grey, suffix):
+@pytest.mark.parametrize("gain", [np.uint8(1), *np.uint16([1, 4, 16, 257])])
+def test_greyscale_of_8_to_16_bits(tmp_path, gain, suffix):
+    grey = RGB[..., 0].astype(gain.dtype) * gain
     Image.fromarray(grey).save(tmp_path / f"a{suffix}")
     assert np.array_equal(read_rgb(tmp_path / f"a{suffix}"), RGB[..., [0, 0, 0]])
 

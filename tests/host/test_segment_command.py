@@ -50,6 +50,14 @@ def test_a_broken_file_does_not_stop_the_rest(segment, tmp_path, caplog):
     assert sorted(path.name for path in (tmp_path / "out").glob("*.png")) == ["a.png", "c.png"]
 
 
+def test_a_picture_that_cannot_be_written_does_not_stop_the_rest(segment, tmp_path, caplog):
+    save(tmp_path / f"in/{'a' * 250}.png"), save(tmp_path / "in/c.png")
+    Image.new("RGB", (70_000, 2)).save(tmp_path / "in/b.png")
+    assert segment(tmp_path / "in", "-o", tmp_path / "out") == 1
+    assert caplog.text.count("cannot write") == 2
+    assert (tmp_path / "out/c.overlay.jpg").exists()
+
+
 def test_no_output_overwrites_an_input(segment, tmp_path, capsys):
     before = save(tmp_path / "in/a.png").read_bytes()
     (tmp_path / "link").symlink_to(tmp_path / "in")
