@@ -20,8 +20,15 @@ SETTINGS = {
     "classes": ["background", "object"],
     "input": {"width": 128, "height": 128, "resize": "stretch"},
     "decoders": {"skip": {"width": 64, "skip_width": 16, "refine_width": 32, "rates": [1, 2, 4]}},
-    "training": {"steps": 500, "batch": 12, "min_scale": 0.9, "cutmix": 0.0, "class_balance": 0.0},
-    "evolution": {"target": "network", "steps": 130, "cluster_factor": 0.86, "synapse_factor": 0.8},
+    "training": {"steps": 1000, "batch": 12, "min_scale": 0.9, "cutmix": 0.0, "class_balance": 0.0},
+    "evolution": {
+        "target": "network",
+        "steps": 150,
+        "cluster_factor": 0.88,
+        "synapse_factor": 0.64,
+        "levelling": 0.5,
+        "sharpness": 12.0,
+    },
 }
 
 

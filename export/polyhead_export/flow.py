@@ -22,9 +22,10 @@ from polyhead.model import (
 from polyhead_export import recipes
 from polyhead_export.exporting import export_network
 from polyhead_export.integer.store import store_modules
-from polyhead_export.networks.decoders import make_decoder, trainable
+from polyhead_export.networks.decoders import make_decoder, trainable, trained_with_encoder
 from polyhead_export.networks.deeplab import is_deeplab, read_deeplab
 from polyhead_export.networks.encoder import Encoder
+from polyhead_export.networks.inheritance import exported_decoder
 from polyhead_export.networks.network import FrozenEncoder, Network
 from polyhead_export.networks.pretrained import load_pretrained
 from polyhead_export.sizing import check_fit, store_plan
@@ -99,8 +100,9 @@ def _float_recipes(trainer: Trainer) -> dict[str, str]:
 
 
 def _joint_recipe(trainer: Trainer) -> str:
-    encoder, steps = recipes.without_bits(trainer.config.encoder), trainer.config.training.steps
-    return recipes.digest(encoder, _float_recipes(trainer), steps)
+    config, each = trainer.config, _float_recipes(trainer)
+    decoders = {name: each[name] for name in trained_with_encoder(config)}
+    return recipes.digest(recipes.without_bits(config.encoder), decoders, config.training.steps)
 
 
 def float_network(trainer: Trainer) -> tuple[Network, str]:
@@ -112,7 +114,8 @@ def float_network(trainer: Trainer) -> tuple[Network, str]:
     torch.manual_seed(config.training.seed)
     encoder = Encoder(config.encoder)
     decoders = {
-        name: make_decoder(name, config, encoder.shape, folder) for name in trainable(config)
+        name: make_decoder(name, config, encoder.shape, folder)
+        for name in trained_with_encoder(config)
     }
     if source:
         load_pretrained(encoder, source, folder)
@@ -126,13 +129,21 @@ def float_decoder(trainer: Trainer, name: str, reuse_joint: bool = False) -> tup
     folder, config = trainer.folder, trainer.config
     model = Model(folder, config, load_manifest(folder))
     encoder, base = FrozenEncoder(model), model.manifest.modules[ENCODER].sha256
-    if reuse_joint and trainer.has_trained(ENCODER, config.training.steps, _joint_recipe(trainer)):
+    start = config.decoders[name].start
+    trained = trainer.has_trained(ENCODER, config.training.steps, _joint_recipe(trainer))
+    if reuse_joint and trained and not start:
         joint, recipe = float_network(trainer)
         return Network(encoder, {name: joint.decoders[name]}), recipes.digest(recipe, name, base)
     torch.manual_seed(config.training.seed)
     network = Network(encoder, {name: make_decoder(name, config, encoder.shape, folder)})
     recipe = recipes.digest(_float_recipes(trainer)[name], base, config.training.decoder_steps)
-    trainer.train_float(network, name, config.training.decoder_steps, recipe)
+    if not start:
+        trainer.train_float(network, name, config.training.decoder_steps, recipe)
+        return network, recipe
+    if start in _stale_decoders(folder, config):
+        raise PolyheadError(f"{name!r} starts from {start!r}, so train that first.")
+    recipe = recipes.digest(recipe, model.manifest.modules[start].sha256)
+    trainer.train_correction(network, name, exported_decoder(model, start, encoder.shape), recipe)
     return network, recipe
 
 

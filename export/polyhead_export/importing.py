@@ -22,6 +22,17 @@ from polyhead_export.scaffold import (
     write_settings,
 )
 
+# Whatever moves the classes' shares or the context away from the real ones would be learnt as the
+# correction.
+_CORRECTING = {
+    "class_balance": 0.0,
+    "overlap_weight": 0.0,
+    "cutmix": 0.0,
+    "min_scale": 0.7,
+    "max_scale": 1.4,
+    "qat_steps": 0,
+}
+
 
 def import_deeplab(file: Path, folder: Path, data: DataSet | None, stride: int) -> None:
     """Start a ZCU104 model whose encoder and `baseline` are the checkpoint's. `train` goes on."""
@@ -33,9 +44,16 @@ def import_deeplab(file: Path, folder: Path, data: DataSet | None, stride: int) 
         settings["classes"] = [f"class{index}" for index in range(deeplab.classes)]
     kept = "deeplab.tflite"
     settings["data"] = data_settings(data) if data else {"path": "VOC2012"}
-    settings["encoder"] |= {"pretrained": kept, "width": deeplab.encoder.width, "stride": stride}
-    settings["decoders"]["baseline"]["width"] = deeplab.decoder.width
-    settings["training"] = {"teacher": kept}
+    bits = {key: settings["encoder"][key] for key in ("weight_bits", "activation_bits")}
+    shape = {"pretrained": kept, "width": deeplab.encoder.width, "stride": stride}
+    settings["encoder"] = bits | shape | {"choose_bits": True}
+    head = bits | {"width": deeplab.decoder.width}
+    settings["decoders"] = {
+        "baseline": head,
+        "aspp": head | {"start": "baseline"},
+        "skip": head | {"start": "aspp", "skip_width": 24, "refine_width": 48},
+    }
+    settings["training"] = _CORRECTING
     write_file(folder / kept, file.read_bytes())
     write_settings(folder, settings)
 

@@ -4,7 +4,7 @@ from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from polyhead.config import Config, ModuleSettings
+from polyhead.config import Config, EncoderSettings, ModuleSettings
 from polyhead.files import json_text, sha256
 
 Module = TypeVar("Module", bound=ModuleSettings)
@@ -32,7 +32,8 @@ def digest(*settings: object) -> str:
 
 def without_bits(settings: Module) -> Module:
     """Float training does not depend on them, so trying other widths does not repeat it."""
-    return replace(settings, **vars(ModuleSettings()))
+    chooses = {"choose_bits": False} if isinstance(settings, EncoderSettings) else {}
+    return replace(settings, **vars(ModuleSettings()), **chooses)
 
 
 def encoder_recipe(config: Config) -> str:
@@ -42,4 +43,6 @@ def encoder_recipe(config: Config) -> str:
 def decoder_recipe(config: Config, name: str, folder: Path) -> str:
     settings = config.decoders[name]
     code = folder / settings.kind.rpartition(":")[0]
+    if settings.start:
+        return digest(settings, decoder_recipe(config, settings.start, folder))
     return digest(settings, sha256(code.read_bytes()) if code.is_file() else "")

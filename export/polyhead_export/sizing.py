@@ -1,5 +1,6 @@
 """Asking the hardware planner whether a network fits, and keeping its plan with the model."""
 
+import copy
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -51,13 +52,13 @@ def plan_network(network: Network, config: Config, base: Model | None = None) ->
     return profile
 
 
-def untrained_network(config: Config, folder: Path) -> Network:
-    """Random weights, with batch norms that keep every layer alive."""
-    encoder = Encoder(config.encoder)
+def untrained_network(config: Config, folder: Path, trained: Network | None = None) -> Network:
+    """A copy of `trained`, and random weights for the rest, with every layer kept alive."""
+    part = copy.deepcopy(trained) or Network(Encoder(config.encoder), {})
     decoders = {
-        name: make_decoder(name, config, encoder.shape, folder) for name in trainable(config)
+        name: make_decoder(name, config, part.encoder.shape, folder) for name in trainable(config)
     }
-    network = Network(encoder, decoders)
+    network = Network(part.encoder, decoders | part.decoders)
     with torch.no_grad():
         for module in network.modules():
             if isinstance(module, torch.nn.BatchNorm2d):
@@ -66,9 +67,9 @@ def untrained_network(config: Config, folder: Path) -> Network:
     return network.eval()
 
 
-def check_fit(config: Config, folder: Path) -> HardwareProfile:
+def check_fit(config: Config, folder: Path, trained: Network | None = None) -> HardwareProfile:
     """Plan before training, so that hours of it never end in a network that does not fit."""
-    return plan_network(untrained_network(config, folder), config)
+    return plan_network(untrained_network(config, folder, trained), config)
 
 
 def store_plan(model: Model) -> None:

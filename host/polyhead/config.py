@@ -66,6 +66,7 @@ class EncoderSettings(ModuleSettings):
     width: float = bounded(1.0, 0.1, 2.0)
     blocks: int = bounded(17, 4, 17)
     pretrained: str = "timm/mobilenetv2_100.ra_in1k"
+    choose_bits: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class DecoderSettings(ModuleSettings):
     rates: tuple[int, ...] = ()
     skip_width: int = bounded(48, 1, 256)
     refine_width: int | None = bounded(None, 1, 1024)
+    start: str = ""
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,7 @@ class EvolutionSettings:
     clusters: Literal["channels", "kernels"] = "channels"
     cluster_factor: float = bounded(0.85, 0.05, 1.0)
     synapse_factor: float = bounded(0.9, 0.05, 1.0)
+    levelling: float = bounded(0.0, 0.0, 1.0)
     selection: Literal["sampled", "magnitude"] = "sampled"
     sharpness: float = bounded(4.0, 0.0, 100.0)
     steps: int = bounded(300, 0, 10_000_000)
@@ -157,8 +160,15 @@ def _check_agreement(config: Config, path: Path) -> None:
     ):
         if not holds:
             raise PolyheadError(f"{path}: {rule}.")
-    for name in config.decoders:
+    earlier: list[str] = []
+    for name, decoder in config.decoders.items():
         check_decoder_name(name, path)
+        if decoder.start and decoder.start not in earlier:
+            raise PolyheadError(
+                f"{path}: decoders.{name}.start must name a decoder listed before it, not "
+                f"{decoder.start!r}."
+            )
+        earlier.append(name)
     for name in config.training.hard_classes:
         if name not in classes:
             raise unknown("class in training.hard_classes", name, classes, path)

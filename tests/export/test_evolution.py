@@ -1,4 +1,6 @@
+import copy
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +13,15 @@ from polyhead.config import DecoderSettings, EncoderSettings, EvolutionSettings
 from polyhead.model import Model
 from polyhead_export import sizing
 from polyhead_export.evolution.channels import MULTIPLE, Wiring, remove_dead_channels
-from polyhead_export.evolution.synthesis import census, draw, kill, survival_chances, synthesize
+from polyhead_export.evolution.compensation import compensate
+from polyhead_export.evolution.synthesis import (
+    caps,
+    census,
+    draw,
+    kill,
+    survival_chances,
+    synthesize,
+)
 from polyhead_export.networks.decoders import KINDS, Decoder
 from polyhead_export.networks.encoder import Encoder
 from polyhead_export.networks.network import Network
@@ -23,7 +33,10 @@ def small_network():
     torch.manual_seed(0)
     encoder = Encoder(EncoderSettings(blocks=6, width=0.5))
     settings = DecoderSettings(width=24, skip_width=12, rates=(1, 2))
-    network = Network(encoder, {kind: Decoder(kind, encoder.shape, 3, settings) for kind in KINDS})
+    decoders = {kind: Decoder(kind, encoder.shape, 3, settings) for kind in KINDS}
+    decoders["corrected"] = Decoder("skip", encoder.shape, 3, replace(settings, start="aspp"))
+    torch.nn.init.normal_(decoders["corrected"].correct.classifier.conv.weight, std=0.1)
+    network = Network(encoder, decoders)
     for module in network.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 1.0
@@ -67,9 +80,40 @@ def test_removing_dead_channels_changes_no_output(clusters, factor):
     assert all(group.count % MULTIPLE == 0 for group in Wiring(network).groups if group.removable)
 
 
+@given(st.lists(st.integers(0, 10**6), min_size=1), st.floats(0.05, 1), st.floats(0, 1))
+def test_levelling_shares_the_cap_at_the_large_layers_cost(counts, factor, levelling):
+    counts = np.sort(counts)
+    allowed = np.array(caps(counts.tolist(), factor, levelling))
+    assert -len(counts) - 1e-3 < allowed.sum() - factor * counts.sum() < 1e-3
+    assert (allowed <= counts).all()
+    assert (np.diff(counts - allowed) >= -1).all()
+    assert allowed[0] >= factor * counts[0] - 1
+
+
+@torch.no_grad()
+def test_survivors_stand_in_for_the_dead_who_stay_dead():
+    parent, image = small_network(), torch.randn(1, 3, 32, 32)
+    child = copy.deepcopy(parent)
+    kill(child, EvolutionSettings(target="network"), np.random.default_rng(0))
+    dead = [weight == 0 for weight in child.parameters() if weight.ndim == 4]
+
+    def error():
+        first, wanted = (network.encoder.trace(image)[0] for network in (child, parent))
+        return (first - wanted).square().mean()
+
+    before = error()
+    compensate(child, parent, [image, *torch.randn(8, 1, 3, 32, 32)])
+    assert error() < before / 2
+    weights = [weight for weight in child.parameters() if weight.ndim == 4]
+    assert not any(weight[mask].any() for weight, mask in zip(weights, dead, strict=True))
+
+
 def test_generations_are_seeded_capped_and_confined_to_their_target():
     parent, settings = small_network(), EvolutionSettings(target="encoder", cluster_factor=0.7)
-    first, same, other = (synthesize(parent, settings, np.random.default_rng(s)) for s in (1, 1, 2))
+    images = [torch.randn(2, 3, 32, 32)]
+    first, same, other = (
+        synthesize(parent, settings, np.random.default_rng(seed), images) for seed in (1, 1, 2)
+    )
     torch.testing.assert_close(first.state_dict(), same.state_dict())
     assert not torch.equal(*(n.encoder.blocks[4].expand.conv.weight for n in (first, other)))
     for old, new in zip(Wiring(parent).groups, Wiring(first).groups, strict=True):

@@ -16,6 +16,7 @@ from polyhead_export.networks.network import normalize
 from polyhead_export.networks.pretrained import load_pretrained
 from polyhead_export.networks.units import ConvUnit
 from polyhead_export.training.objective import label_loss
+from polyhead_export.training.optimizer import Optimizer
 
 
 def weights(module):
@@ -66,6 +67,20 @@ def test_the_loss_is_torchs_weighted_cross_entropy():
     )
     smoothed = nn.functional.cross_entropy(logits, wanted, ignore_index=VOID, label_smoothing=0.15)
     torch.testing.assert_close(found, smoothed)
+
+
+@pytest.mark.parametrize("shape", [(6, 20), (20, 6)])
+def test_our_muon_takes_torchs_steps(shape):
+    torch.manual_seed(0)
+    conv = nn.Conv2d(shape[1], shape[0], 1)
+    matrix = nn.Parameter(conv.weight.detach().flatten(1).clone())
+    ours = Optimizer(conv, 0.01, (), 0, 0.0, muon=True)
+    theirs = torch.optim.Muon([matrix], 0.02, 0.0, 0.9, adjust_lr_fn="match_rms_adamw")
+    for _ in range(3):
+        matrix.grad = torch.randn(shape)
+        conv.weight.grad = matrix.grad[..., None, None].clone()
+        ours.step(1.0), theirs.step()
+    torch.testing.assert_close(conv.weight.flatten(1), matrix, atol=1e-3, rtol=0)
 
 
 def timm_file(path):

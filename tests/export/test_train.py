@@ -12,11 +12,14 @@ import torch
 
 from polyhead import Segmenter
 from polyhead.cli import main
+from polyhead.config import load_config
 from polyhead.integer.layers import ENCODER
 from polyhead.model import Model
 from polyhead.profile import load_profile
-from polyhead_export import flow
-from polyhead_export.networks.network import normalize
+from polyhead_export import flow, sizing
+from polyhead_export.networks.decoders import make_decoder
+from polyhead_export.networks.inheritance import exported_decoder, inherit
+from polyhead_export.networks.network import FrozenEncoder, normalize
 from polyhead_export.training import loop
 from polyhead_export.training.checkpoint import read_checkpoint
 from tests.onnx_oracle import mismatches, worst_cases
@@ -30,6 +33,10 @@ EXAMPLE = Path(__file__).parents[2] / "examples/edge_decoder.py"
 def edit(folder, old, new):
     text = (folder / "model.toml").read_text()
     (folder / "model.toml").write_text(text.replace(old, new) if old else text + new)
+
+
+def stored_bits(module):
+    return sum(conv.weights.size * conv.weight_bits for conv in module.convs)
 
 
 def files(folder):
@@ -78,6 +85,54 @@ def test_new_decoders_leave_the_encoder_byte_identical(trained):
     edit(trained, '[decoders.wide]\nkind = "aspp"\nwidth = 8\nrates = [1, 3]\n', "")
     assert main(["train", str(trained)]) == 0
     assert Model.open(trained).decoders == ("baseline", "skip")
+
+
+STARTED = (
+    '[decoders.wide]\nkind = "aspp"\nwidth = 8\nrates = [2]\nstart = "baseline"\n'
+    '[decoders.fine]\nkind = "skip"\nwidth = 8\nrates = [2]\nskip_width = 4\nstart = "wide"\n'
+)
+
+
+def test_a_decoder_starts_as_its_base_and_adds_to_it(trained):
+    shutil.rmtree(trained / "checkpoints")
+    edit(trained, None, STARTED)
+    model, rgb = Model.open(trained), scene(99, 44, 60)[0]
+    encoder = FrozenEncoder(model)
+    wide = make_decoder("wide", model.config, encoder.shape, trained)
+    inherit(wide, exported_decoder(model, "baseline", encoder.shape))
+    with torch.no_grad(), Segmenter.open(trained) as segmenter:
+        found = wide.eval()(*encoder(normalize(torch.tensor(rgb)[None])))[0].permute(1, 2, 0)
+        wanted = segmenter.segment(rgb).maps["baseline"]
+    assert np.abs(found.numpy() / wanted.scale - wanted.values).mean() < 1.5
+
+    assert main(["train", str(trained)]) == 0
+    model = Model.open(trained)
+    assert model.subset(["fine"]).miou["mean"] > model.subset(["baseline"]).miou["mean"] - 1
+    convs = {conv.name: conv for conv in model.module("fine").convs}
+    assert convs["correct.classifier"].weights.any()
+    assert convs["pyramid.project"].weights[:, 8:].any()
+    assert main(["verify", "--model", str(trained), "--modules", "fine"]) == 0
+    edit(trained, "[decoders.baseline]", "[decoders.baseline]\nweight_bits = 7")
+    assert flow._stale_decoders(trained, load_config(trained)) == ["baseline", "wide", "fine"]
+
+
+def test_chosen_widths_spare_the_sensitive_layer_and_obey_the_planner(trained, monkeypatch):
+    edit(trained, "[encoder]", "[encoder]\nchoose_bits = true")
+    plan, limit = sizing._plan, stored_bits(Model.open(trained).module(ENCODER))
+
+    def smaller_chip(modules, *rest):
+        if stored_bits(modules[ENCODER]) > limit:
+            raise sizing.TooLarge("too many bits")
+        return plan(modules, *rest)
+
+    monkeypatch.setattr(sizing, "_plan", smaller_chip)
+    assert main(["train", str(trained), "--retrain"]) == 0
+    model = Model.open(trained)
+    bits = {conv.name: conv.weight_bits for conv in model.module(ENCODER).convs}
+    assert stored_bits(model.module(ENCODER)) > 0.85 * limit
+    assert bits["stem"] > 6 > bits["block3.project"]
+    assert bits["block4.expand"] == 5  # the user's own pattern
+    assert model.subset(["baseline", "skip"]).miou["mean"] > 75
 
 
 def test_a_users_brevitas_decoder_trains_imports_and_verifies(trained, first_run, capsys):
@@ -140,6 +195,8 @@ def test_the_papers_recipe_under_torchrun(untrained):
         ('"disc", "bar"', '"disc"', ".png: class 2 is out of range"),
         ("[decoders.skip]", "[decoders.skipp]", "unknown kind 'skipp'. Did you mean 'skip'"),
         ('"block4.*"', '"block9.*"', "'block9.*' matches no layer"),
+        ("[decoders.baseline]", '[decoders.baseline]\nstart = "skip"', "listed before it"),
+        ("width = 8\nskip_width", 'width = 4\nstart = "baseline"\nskip_width', "same width"),
         ("../shapes", "nowhere", "nowhere: the data folder does not exist"),
     ],
 )

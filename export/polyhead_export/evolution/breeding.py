@@ -58,9 +58,8 @@ def breed(
     place: tuple[int, int],
 ) -> Member:
     """The member at (generation, branch): sampled from `parent`, taught by `ancestor`."""
-    child = synthesize(
-        parent.network, settings, np.random.default_rng([trainer.config.training.seed, *place])
-    )
+    random = np.random.default_rng([trainer.config.training.seed, *place])
+    child = synthesize(parent.network, settings, random, trainer.calibration_images())
     # More generations or branches, or other names, continue a run rather than start another.
     recipe = recipes.digest(
         parent.recipe, replace(settings, generations=1, branches=1, prefix=""), place

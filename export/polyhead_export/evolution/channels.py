@@ -89,7 +89,12 @@ class Wiring:
         if refine:
             values = _joined([values, self._through(refine.skip, skip)])
             values = self._separable(refine.second, self._separable(refine.first, values))
-        self._through(decoder.classifier, values).parts[0].removable = False
+        logits = self._through(decoder.classifier, values)
+        logits.parts[0].removable = False
+        if correct := decoder.correct:
+            parts = [self._through(correct.narrow, values), self._through(correct.skip, skip)]
+            values = self._separable(correct.second, self._separable(correct.first, _joined(parts)))
+            self._through(correct.classifier, values, logits)
 
     def columns(self, group: Channels) -> list[tuple[Tensor, Tensor]]:
         """Per dense layer that reads `group`: a view of those weights, and the channels' gain."""

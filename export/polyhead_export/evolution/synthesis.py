@@ -1,15 +1,18 @@
 """Sampling one generation from its parent."""
 
 import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.optimize import brentq
 from torch import Tensor, nn
 
 from polyhead.config import EvolutionSettings
 from polyhead_export.evolution.channels import MULTIPLE, Wiring, remove_dead_channels
+from polyhead_export.evolution.compensation import compensate
 from polyhead_export.networks.network import Network
 from polyhead_export.networks.units import ConvUnit
 
@@ -47,6 +50,16 @@ def draw(chances: Reals, random: np.random.Generator) -> NDArray[np.bool_]:
     return survives
 
 
+def caps(counts: Sequence[int], factor: float, levelling: float) -> list[int]:
+    """`factor` of all, shared in proportion to `count ** (1 − levelling)`. No layer grows."""
+    if not levelling:
+        return [int(factor * count) for count in counts]
+    sizes = np.array(counts, float)
+    claims, allowed = sizes ** (1 - levelling), factor * sizes.sum()
+    level = brentq(lambda x: np.minimum(sizes, x * claims).sum() - allowed, 0, sizes.sum() + 1)
+    return [int(cap + 1e-6) for cap in np.minimum(sizes, level * claims)]
+
+
 @dataclass(frozen=True)
 class _Selection:
     settings: EvolutionSettings
@@ -60,8 +73,11 @@ class _Selection:
             survives = draw(survival_chances(flat, cap, self.settings.sharpness), self.random)
         return torch.from_numpy(survives).view(magnitudes.shape)
 
-    def thin(self, weights: Tensor, magnitudes: Tensor, factor: float) -> None:
-        weights.mul_(self.survivors(magnitudes, int(factor * int(magnitudes.count_nonzero()))))
+    def thin(self, magnitudes: Mapping[ConvUnit, Tensor], factor: float) -> None:
+        living = [int(values.count_nonzero()) for values in magnitudes.values()]
+        allowed = caps(living, factor, self.settings.levelling)
+        for (unit, values), cap in zip(magnitudes.items(), allowed, strict=True):
+            unit.conv.weight.data.mul_(self.survivors(values, cap))
 
 
 def evolving_units(network: Network, settings: EvolutionSettings) -> list[ConvUnit]:
@@ -82,28 +98,30 @@ def kill(network: Network, settings: EvolutionSettings, random: np.random.Genera
     units = evolving_units(network, settings)
     large = [u for u in units if not u.depthwise and u.conv.weight.numel() >= _MIN_SYNAPSES]
     if settings.clusters == "kernels":
-        for unit in large:
-            kernels = _magnitudes(unit, wiring).sum((2, 3), keepdim=True)
-            selection.thin(unit.conv.weight.data, kernels, settings.cluster_factor)
-    for group in wiring.groups if settings.clusters == "channels" else ():
-        if group.removable and group.writers[0] in units:
+        kernels = {unit: _magnitudes(unit, wiring).sum((2, 3), keepdim=True) for unit in large}
+        selection.thin(kernels, settings.cluster_factor)
+    else:
+        groups = [g for g in wiring.groups if g.removable and g.writers[0] in units]
+        allowed = caps([g.count for g in groups], settings.cluster_factor, settings.levelling)
+        for group, cap in zip(groups, allowed, strict=True):
             columns = wiring.columns(group)
             totals = torch.stack([w.abs().sum((0, 2, 3)) * gain for w, gain in columns]).sum(0)
-            cap = max(
-                2 * MULTIPLE, int(settings.cluster_factor * group.count) // MULTIPLE * MULTIPLE
-            )
-            survives = selection.survivors(totals, cap)
+            survives = selection.survivors(totals, max(2 * MULTIPLE, cap // MULTIPLE * MULTIPLE))
             for weights, _ in columns:
                 weights.mul_(survives[:, None, None])
-    for unit in large:
-        selection.thin(unit.conv.weight.data, _magnitudes(unit, wiring), settings.synapse_factor)
+    selection.thin({unit: _magnitudes(unit, wiring) for unit in large}, settings.synapse_factor)
 
 
 def synthesize(
-    parent: Network, settings: EvolutionSettings, random: np.random.Generator
+    parent: Network,
+    settings: EvolutionSettings,
+    random: np.random.Generator,
+    images: Sequence[Tensor],
 ) -> Network:
-    child = copy.deepcopy(parent).cpu()
+    """The survivors imitate the parent's layers on `images`."""
+    child = copy.deepcopy(parent.cpu().eval())
     kill(child, settings, random)
+    compensate(child, parent, images)
     remove_dead_channels(child)
     return child
 

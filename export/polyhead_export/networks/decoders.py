@@ -53,24 +53,53 @@ class Refinement(nn.Module):
         return refined
 
 
+class Correction(nn.Module):
+    """The refinement of a `skip` that starts from another decoder: it adds to the coarse logits."""
+
+    def __init__(self, encoder: EncoderShape, settings: DecoderSettings, coarse: ConvUnit) -> None:
+        super().__init__()
+        self.factor = encoder.stride // SKIP_STRIDE
+        joined, width = Grid(signed=False), settings.refine_width or settings.width
+        self.narrow = ConvUnit(settings.width, settings.skip_width, grid=joined)
+        self.skip = ConvUnit(encoder.skip_channels, settings.skip_width, grid=joined)
+        self.first = Separable(2 * settings.skip_width, width)
+        self.second = Separable(width, width, rate=2)
+        self.classifier = ConvUnit(
+            width, coarse.conv.out_channels, activation="linear", norm=False, grid=coarse.grid
+        )
+        for parameter in self.classifier.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, coarse: Tensor, logits: Tensor, skip: Tensor) -> Tensor:
+        fine = self.skip.grid(upsample(self.narrow(coarse), self.factor, skip))
+        change = self.classifier(self.second(self.first(torch.cat([fine, self.skip(skip)], 1))))
+        grid = self.classifier.grid
+        corrected: Tensor = grid(grid(upsample(logits, self.factor, skip)) + change)
+        return corrected
+
+
+def _rates(kind: str, settings: DecoderSettings, encoder: EncoderShape) -> tuple[int, ...]:
+    usual = tuple(pixels // encoder.stride for pixels in _RATES_IN_PIXELS)
+    return () if kind == "baseline" else settings.rates or usual
+
+
 class Decoder(nn.Module):
     def __init__(
         self, kind: str, encoder: EncoderShape, classes: int, settings: DecoderSettings
     ) -> None:
         super().__init__()
-        rates = settings.rates or tuple(pixels // encoder.stride for pixels in _RATES_IN_PIXELS)
-        grid = Grid(signed=False)
-        self.pyramid = Pyramid(
-            encoder.channels, settings.width, () if kind == "baseline" else rates, grid
-        )
-        self.refine = Refinement(encoder, settings, grid) if kind == "skip" else None
+        self.rates, grid = _rates(kind, settings, encoder), Grid(signed=False)
+        self.pyramid = Pyramid(encoder.channels, settings.width, self.rates, grid)
+        refined, corrected = (kind == "skip" and bool(settings.start) == on for on in (False, True))
+        self.refine = Refinement(encoder, settings, grid) if refined else None
         width = self.refine.width if self.refine else settings.width
         self.classifier = ConvUnit(width, classes, activation="linear", norm=False)
+        self.correct = Correction(encoder, settings, self.classifier) if corrected else None
 
     def forward(self, features: Tensor, skip: Tensor, pooled: Tensor) -> Tensor:
         values = self.pyramid(features, pooled)
         logits: Tensor = self.classifier(self.refine(values, skip) if self.refine else values)
-        return logits
+        return self.correct(values, logits, skip) if self.correct else logits
 
 
 def trainable(config: Config) -> list[str]:
@@ -79,11 +108,34 @@ def trainable(config: Config) -> list[str]:
     ]
 
 
+def trained_with_encoder(config: Config) -> list[str]:
+    return [name for name in trainable(config) if not config.decoders[name].start]
+
+
+def _extends(decoder: Decoder, config: Config, start: str, encoder: EncoderShape) -> bool:
+    settings = config.decoders[start]
+    kind = (settings.kind or start).lower()
+    if kind not in ("baseline", "aspp"):
+        return False
+    rates = _rates(kind, settings, encoder)
+    adds = decoder.correct is not None or len(decoder.rates) > len(rates)
+    same_width = decoder.pyramid.local.conv.out_channels == settings.width
+    return adds and same_width and decoder.rates[: len(rates)] == rates
+
+
 def make_decoder(name: str, config: Config, encoder: EncoderShape, folder: Path) -> nn.Module:
     settings = config.decoders[name]
     kind, where = settings.kind or name, f"{folder / CONFIG_FILE} [decoders.{name}]"
     if kind.lower() in KINDS:
-        return Decoder(kind.lower(), encoder, len(config.classes), settings)
+        built_in = Decoder(kind.lower(), encoder, len(config.classes), settings)
+        if settings.start and not _extends(built_in, config, settings.start, encoder):
+            raise PolyheadError(
+                f"{where}: it must add to {settings.start!r}, which must be a baseline or an aspp "
+                "of the same width whose rates are its first."
+            )
+        return built_in
+    if settings.start:
+        raise PolyheadError(f"{where}: only the kinds aspp and skip take a start.")
     file, _, class_name = kind.rpartition(":")
     if not file.endswith(".py"):
         raise unknown("kind", kind, (*KINDS, "FILE.py:CLASS"), where)

@@ -16,6 +16,7 @@ from polyhead_export.networks.network import Network
 from polyhead_export.networks.units import ConvUnit, Grid
 from polyhead_export.quantization.quantizers import (
     activation_quantizer,
+    activation_range,
     best_limits,
     quantized_conv,
 )
@@ -51,7 +52,7 @@ def layer_bits(module: nn.Module, settings: ModuleSettings) -> dict[ConvUnit, tu
     return bits
 
 
-def _observe(network: Network, images: Sequence[Tensor]) -> dict[Grid, Tensor]:
+def observe(network: Network, images: Sequence[Tensor]) -> dict[Grid, Tensor]:
     """A random sample of the values that pass through each grid."""
     seen: dict[Grid, list[Tensor]] = defaultdict(list)
     generator = torch.Generator().manual_seed(0)
@@ -107,12 +108,11 @@ def calibrate(
     for unit in bits:
         unit.fold_norm()
         grid_bits[unit.grid] = max(bits[other][1] for other in bits if other.grid is unit.grid)
-    for grid, samples in _observe(network, images).items():
-        count = 1 << grid_bits[grid]
-        low = -count // 2 if grid.signed else 0
-        limit = best_limits(samples[None], low, low + count - 1).item()
+    for grid, samples in observe(network, images).items():
+        low, high = activation_range(grid_bits[grid], grid.signed)
+        limit = best_limits(samples[None], low, high).item()
         grid.quantizer = activation_quantizer(grid_bits[grid], grid.signed, limit)
-        grid.steps = (limit / (-low or count - 1), low, low + count - 1)
+        grid.steps = (limit / max(high, -low), low, high)
     for unit, (weight_bits, _) in bits.items():
         unit.conv = quantized_conv(unit.conv, weight_bits)
     network.eval()

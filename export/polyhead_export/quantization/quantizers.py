@@ -11,15 +11,34 @@ from torch import Tensor, nn
 _SMALLEST_LIMIT = 1e-6
 
 
-def best_limits(rows: Tensor, low: int, high: int) -> Tensor:
-    """Per row, the clipping limit at which rounding to `low`..`high` errs least."""
+def weight_range(bits: int) -> tuple[int, int]:
+    """The narrow range, which packs best into a DSP."""
+    return 1 - (1 << bits - 1), (1 << bits - 1) - 1
+
+
+def activation_range(bits: int, signed: bool) -> tuple[int, int]:
+    low = -(1 << bits - 1) if signed else 0
+    return low, low + (1 << bits) - 1
+
+
+def _try_limits(rows: Tensor, low: int, high: int) -> tuple[Tensor, Tensor]:
+    """(tries, rows): clipping limits, and the mean square error of rounding to `low`..`high`."""
     greatest = rows.abs().amax(1, keepdim=True).clamp(min=_SMALLEST_LIMIT)
     limits = greatest * torch.logspace(0, -0.8, 25)[:, None, None]
     errors = [
-        ((rows / scale).round().clamp(low, high) * scale - rows).square().sum(1, keepdim=True)
+        ((rows / scale).round().clamp(low, high) * scale - rows).square().mean(1)
         for scale in limits / max(high, -low)
     ]
-    return limits.gather(0, torch.stack(errors).argmin(0, keepdim=True))[0, :, 0]
+    return limits[..., 0], torch.stack(errors)
+
+
+def best_limits(rows: Tensor, low: int, high: int) -> Tensor:
+    limits, errors = _try_limits(rows, low, high)
+    return limits.gather(0, errors.argmin(0, keepdim=True))[0]
+
+
+def least_errors(rows: Tensor, low: int, high: int) -> Tensor:
+    return _try_limits(rows, low, high)[1].amin(0)
 
 
 def _fix_scales(module: Any) -> Any:
@@ -42,8 +61,8 @@ def activation_quantizer(bits: int, signed: bool, limit: float) -> nn.Module:
 
 
 def quantized_conv(conv: nn.Conv2d, bits: int) -> Any:
-    """`conv` with narrow-range weights, which pack best into a DSP, and a scale per channel."""
-    high = (1 << bits - 1) - 1
+    """`conv` with integer weights and a scale per channel."""
+    limits = best_limits(conv.weight.flatten(1), *weight_range(bits))
     quantized = brevitas_nn.QuantConv2d(
         conv.in_channels,
         conv.out_channels,
@@ -56,7 +75,7 @@ def quantized_conv(conv: nn.Conv2d, bits: int) -> Any:
         weight_quant=Int8WeightPerChannelFloat,
         weight_bit_width=bits,
         weight_scaling_impl_type=ScalingImplType.PARAMETER,
-        weight_scaling_init=best_limits(conv.weight.flatten(1), -high, high).view(-1, 1, 1, 1),
+        weight_scaling_init=limits.view(-1, 1, 1, 1),
     )
     quantized.weight.copy_(conv.weight)
     quantized.bias.copy_(conv.bias)

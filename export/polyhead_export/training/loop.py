@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import distributed, nn
+from torch import Tensor, distributed, nn
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
@@ -63,7 +63,8 @@ class Stage:
     checkpoint: Path
     steps: int
     rate: float
-    encoder_rate: float
+    slow_rate: float  # of the encoder, and of `slow`
+    slow: Sequence[Tensor] = ()
     frozen: Sequence[nn.Module] = ()
     sparse: bool = False  # weights that are zero stay so
     exact: bool = False  # bfloat16 cannot hold a quantizer's grid
@@ -86,7 +87,8 @@ def run_stage(
     for module in stage.frozen:
         module.requires_grad_(False).eval()
     muon = settings.optimizer == "muon"
-    optimizer = Optimizer(objective, stage.rate, stage.encoder_rate, settings.weight_decay, muon)
+    slow = {*objective.network.encoder.parameters(), *stage.slow}
+    optimizer = Optimizer(objective, stage.rate, slow, stage.slow_rate, settings.weight_decay, muon)
     resumed = stage.checkpoint.exists()
     done = load_checkpoint(stage.checkpoint, objective, optimizer) if resumed else 0
     convs = [m for m in objective.network.modules() if isinstance(m, nn.Conv2d) and stage.sparse]

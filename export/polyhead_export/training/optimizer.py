@@ -1,56 +1,80 @@
-"""AdamW, and Muon for the 1x1 convolutions, with a lower rate for the pretrained encoder."""
+"""AdamW, and Muon for the 1x1 convolutions, with a lower rate for what is already trained."""
 
+from collections.abc import Collection
 from typing import Any
 
+import torch
 from torch import Tensor, nn, optim
 
-_MUON_FACTOR = 2.0  # its steps are a fifth of the rate, and Adam's are nearer a half
+_MUON_STEP = 0.4  # root mean square, over the rate: about that of Adam's steps
+_MOMENTUM = 0.9
+_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+_ITERATIONS = 5
+
+
+def orthogonalized(matrix: Tensor) -> Tensor:
+    """`matrix` with its singular values brought near 1.
+
+    torch's Muon does this in bfloat16, which on a CPU that lacks it takes four fifths of a training
+    step. Iterating on the small Gram matrix halves the cost again.
+    """
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalized(matrix.T).T
+    matrix = matrix / matrix.norm().clamp(min=1e-7)
+    gram, (first, third, fifth) = matrix @ matrix.T, _NEWTON_SCHULZ
+    product = None
+    for remaining in reversed(range(_ITERATIONS)):
+        factor = torch.addmm(gram, gram, gram, beta=third, alpha=fifth)
+        factor.diagonal().add_(first)
+        product = factor if product is None else factor @ product
+        gram = factor @ gram @ factor if remaining else gram
+    return product @ matrix
 
 
 class Optimizer:
+    """The parameters in `slow` move at `slow_rate`, and the others at `rate`."""
+
     def __init__(
-        self, module: nn.Module, rate: float, encoder_rate: float, decay: float, muon: bool
+        self,
+        module: nn.Module,
+        rate: float,
+        slow: Collection[Tensor],
+        slow_rate: float,
+        decay: float,
+        muon: bool,
     ) -> None:
-        # torch's Muon takes matrices only, so it gets views that share the weights' memory.
-        self._matrices: dict[Tensor, Tensor] = {}
-        adam_groups: list[dict[str, Any]] = []
-        muon_groups: list[dict[str, Any]] = []
+        self._decay = decay
+        self._matrices: dict[Tensor, float] = {}
+        groups: list[dict[str, Any]] = []
         for name, parameter in module.named_parameters():
             if not parameter.requires_grad:
                 continue
-            peak = encoder_rate if ".encoder." in name else rate
-            group = {
-                "params": [parameter],
-                "peak": peak,
-                "weight_decay": decay * (parameter.ndim > 1),
-            }
-            if (
-                muon
-                and parameter.shape[2:] == (1, 1)
-                and parameter.shape[1] > 1
-                and "classifier" not in name
-            ):
-                matrix = self._matrices[parameter] = nn.Parameter(parameter.data.squeeze((2, 3)))
-                muon_groups.append(group | {"params": [matrix], "peak": peak * _MUON_FACTOR})
+            peak = slow_rate if parameter in slow else rate
+            pointwise = parameter.shape[2:] == (1, 1) and parameter.shape[1] > 1
+            if muon and pointwise and "classifier" not in name:
+                self._matrices[parameter] = peak
             else:
-                adam_groups.append(group)
-        self._parts: list[optim.Optimizer] = [
-            optim.AdamW(adam_groups, betas=(0.9, 0.99), fused=True)
-        ]
-        if muon_groups:
-            self._parts.append(
-                optim.Muon(muon_groups, momentum=0.9, adjust_lr_fn="match_rms_adamw")
-            )
+                own_decay = decay * (parameter.ndim > 1)
+                groups.append({"params": [parameter], "peak": peak, "weight_decay": own_decay})
+        self._adam = optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+        self._momenta: dict[Tensor, dict[str, Tensor]] = {matrix: {} for matrix in self._matrices}
 
     def state(self, parameter: Tensor) -> dict[str, Tensor]:
-        if parameter in self._matrices:
-            return self._parts[1].state[self._matrices[parameter]]  # type: ignore[no-any-return]
-        return self._parts[0].state[parameter]  # type: ignore[no-any-return]
+        states: Any = self._momenta if parameter in self._momenta else self._adam.state
+        return states[parameter]  # type: ignore[no-any-return]
 
+    @torch.no_grad()
     def step(self, rate_factor: float) -> None:
-        for parameter, matrix in self._matrices.items():
-            matrix.grad = None if parameter.grad is None else parameter.grad.squeeze((2, 3))
-        for part in self._parts:
-            for group in part.param_groups:
-                group["lr"] = group["peak"] * rate_factor
-            part.step()
+        for group in self._adam.param_groups:
+            group["lr"] = group["peak"] * rate_factor
+        self._adam.step()
+        for parameter, peak in self._matrices.items():
+            if parameter.grad is None:
+                continue
+            gradient, rate = parameter.grad.flatten(1), peak * rate_factor
+            state = self._momenta[parameter]
+            momentum = state.setdefault("momentum_buffer", torch.zeros_like(gradient))
+            momentum.lerp_(gradient, 1 - _MOMENTUM)
+            update = orthogonalized(gradient.lerp(momentum, _MOMENTUM))[..., None, None]
+            size = rate * _MUON_STEP * max(gradient.shape) ** 0.5
+            parameter.mul_(1 - rate * self._decay).sub_(update, alpha=size)

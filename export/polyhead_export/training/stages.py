@@ -5,23 +5,30 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from torch import nn
+from torch import Tensor, nn
 
 from polyhead.config import Config
 from polyhead.datasets import Sample
+from polyhead.files import read_json, write_json
+from polyhead.schema import parse
+from polyhead_export.networks.decoders import Decoder
 from polyhead_export.networks.deeplab import read_deeplab
 from polyhead_export.networks.encoder import Encoder
+from polyhead_export.networks.inheritance import inherit
 from polyhead_export.networks.network import Network, normalize
 from polyhead_export.networks.units import ConvUnit
 from polyhead_export.quantization.calibrate import calibrate, parts_of
-from polyhead_export.recipes import digest
+from polyhead_export.quantization.sensitivity import measure
+from polyhead_export.recipes import chosen, digest
 from polyhead_export.training.batches import Batches, TrainingSet
 from polyhead_export.training.loop import Stage, Worker, run_stage
 from polyhead_export.training.objective import Objective
+from polyhead_export.widths import Widths, choose_widths, with_widths
 
 CHECKPOINTS = "checkpoints"
 _CALIBRATION_FRAMES = 32
 _HEALING_RATE = 0.5  # of the float rate, for an encoder that has lost weights
+_CORRECTION_RATE = 0.2  # of the float rate, where new branches join their base
 _QAT_RATE = 0.02  # of the float rate: the weights are already near their best
 
 
@@ -55,9 +62,18 @@ class Trainer:
         exact = any(type(module).__module__.startswith("brevitas") for module in network.modules())
         path = self._checkpoint(f"{title}-float", steps, recipe)
         rates = settings.learning_rate, settings.learning_rate * settings.encoder_rate
-        self._run(
-            Stage(title, path, steps, *rates, self._frozen(network), exact=exact), objective, [0]
-        )
+        stage = Stage(title, path, steps, *rates, frozen=self._frozen(network), exact=exact)
+        self._run(stage, objective, [0])
+
+    def train_correction(self, network: Network, name: str, base: Decoder, recipe: str) -> None:
+        """Train the one decoder of `network` to improve on `base`, which also holds it back."""
+        settings, decoder = self.config.training, network.decoders[name]
+        assert isinstance(decoder, Decoder)
+        slow, anchor = inherit(decoder, base), Network(network.encoder, {name: base})
+        objective = Objective(network, self.data.class_weights(), settings, anchor)
+        path = self._checkpoint(f"{name}-float", settings.decoder_steps, recipe)
+        rates = settings.learning_rate, settings.learning_rate * _CORRECTION_RATE
+        self._run(Stage(name, path, settings.decoder_steps, *rates, slow), objective, [4])
 
     def retrain(
         self,
@@ -75,22 +91,36 @@ class Trainer:
         stage = Stage(title, self._checkpoint(title, steps, recipe), steps, *rates, sparse=True)
         self._run(stage, objective, [3, *seed])
 
+    def calibration_images(self) -> list[Tensor]:
+        frames = Batches(self.data, 1, (self.config.training.seed, 1), crops=False)
+        return [normalize(frames[index][0]) for index in range(_CALIBRATION_FRAMES)]
+
     def quantize(self, network: Network, title: str, recipe: str, sparse: bool) -> None:
         """Turn `network` into a Brevitas one that imitates what it was."""
         settings, original = self.config.training, copy.deepcopy(network)
-        frames = Batches(self.data, 1, (settings.seed, 1), crops=False)
-        images = [normalize(frames[index][0]) for index in range(_CALIBRATION_FRAMES)]
+        images = self.calibration_images()
+        config = self._with_chosen_bits(network.cpu(), recipe, images)
         # GPTQ would make up for rounding by bringing dead weights back.
-        calibrate(network.cpu(), parts_of(network, self.config), images, reconstruct=not sparse)
+        calibrate(network, parts_of(network, config), images, reconstruct=not sparse)
         objective = Objective(
             network, self.data.class_weights(), settings, original, label_share=0.1
         )
         path = self._checkpoint(f"{title}-qat", settings.qat_steps, recipe)
         rate, frozen = settings.learning_rate * _QAT_RATE, self._frozen(network)
-        stage = Stage(
-            f"{title}, quantized", path, settings.qat_steps, rate, rate, frozen, sparse, True
-        )
+        steps, title = settings.qat_steps, f"{title}, quantized"
+        stage = Stage(title, path, steps, rate, rate, frozen=frozen, sparse=sparse, exact=True)
         self._run(stage, objective, [2])
+
+    def _with_chosen_bits(self, network: Network, recipe: str, images: list[Tensor]) -> Config:
+        """The choice is kept, so that a resumed run has the widths that its checkpoint has."""
+        config = self.config
+        if not (config.encoder.choose_bits and isinstance(network.encoder, Encoder)):
+            return config
+        path = self._checkpoint("encoder-bits", 0, recipe).with_suffix(".json")
+        if not path.exists():
+            widths = choose_widths(network, config, self.folder, measure(network, images))
+            write_json(path, chosen(widths))
+        return with_widths(config, parse(Widths, read_json(path), path))
 
     def _checkpoint(self, title: str, steps: int, recipe: str) -> Path:
         return (

@@ -1,0 +1,123 @@
+"""How much rounding each of the encoder's tensors changes the decoders' answers.
+
+The harm of small independent errors is the sum of each one's square times its squared gradient,
+with labels drawn from the network's own probabilities: the Fisher estimate of the divergence.
+"""
+
+import copy
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from polyhead_export.networks.network import Network
+from polyhead_export.networks.units import ConvUnit, Grid
+from polyhead_export.quantization.calibrate import observe
+from polyhead_export.quantization.quantizers import activation_range, least_errors, weight_range
+
+WIDTHS = range(3, 9)
+
+Harm = dict[int, float]  # by bit width
+
+
+@dataclass(frozen=True)
+class Reader:
+    name: str
+    weights: int
+    pixels: int  # that it puts out
+    window: int  # the inputs that its line buffer holds
+    harm: Harm  # of its weights; the few of a depthwise layer are not worth narrowing
+
+
+@dataclass(frozen=True)
+class Activations:
+    """Those of one grid, or with no `writers` the image. A DSP packs them with their readers'
+    weights, so the widths of the two are chosen together."""
+
+    writers: list[str]
+    readers: list[Reader]
+    harm: Harm
+
+
+def _gptq_gain(moments: Tensor) -> float:
+    """The share of the rounding error that is left when correlated inputs make up for it."""
+    power = moments.diagonal().mean().clamp(min=1e-12)
+    damped = moments.double() + 0.01 * power * torch.eye(len(moments))
+    return float(torch.linalg.cholesky(damped).diagonal().square().mean() / power)
+
+
+class _Probe:
+    """Hooks on a float encoder, which add up squared gradients and note the wiring."""
+
+    def __init__(self, network: Network) -> None:
+        self.squares: dict[object, Any] = defaultdict(float)
+        self.moments: dict[ConvUnit, Any] = defaultdict(float)
+        self.reads: dict[ConvUnit, tuple[Grid | None, int, int]] = {}
+        self._latest: tuple[Grid | None, Tensor | None] = (None, None)
+        for module in network.encoder.modules():
+            if isinstance(module, Grid):
+                module.register_forward_hook(self._after_grid)
+            elif isinstance(module, ConvUnit):
+                module.fold_norm()
+                module.register_forward_pre_hook(self._before_unit)
+                module.conv.weight.register_hook(lambda g, unit=module: self._add(unit, g))
+
+    def _add(self, key: object, gradient: Tensor) -> None:
+        self.squares[key] += gradient.flatten(1).square().sum(1)
+
+    def _after_grid(self, grid: Any, _: Any, values: Tensor) -> None:
+        self._latest = grid, values
+        if values.requires_grad:  # a zero is rounded exactly
+            values.register_hook(lambda g: self._add(grid, (g * (values != 0)).reshape(1, -1)))
+
+    def _before_unit(self, unit: Any, inputs: tuple[Tensor]) -> None:
+        (values,), (grid, latest) = inputs, self._latest
+        self.reads[unit] = (grid if values is latest else None, values.shape[2], values.shape[3])
+        if unit.conv.kernel_size == (1, 1):
+            rows = values.detach().permute(0, 2, 3, 1).flatten(0, 2)
+            rows = rows[:: max(1, len(rows) // 512)]
+            self.moments[unit] += rows.T @ rows
+
+    def reader(self, name: str, unit: ConvUnit) -> Reader:
+        conv, (_, height, width) = unit.conv, self.reads[unit]
+        weights, harm = conv.weight.detach().flatten(1), {}
+        if not unit.depthwise:
+            gain = _gptq_gain(self.moments[unit]) if unit in self.moments else 1.0
+            errors = {b: least_errors(weights, *weight_range(b)) for b in WIDTHS}
+            harm = {b: gain * float(error @ self.squares[unit]) for b, error in errors.items()}
+        window = (conv.kernel_size[0] - 1) * conv.dilation[0] * width * conv.in_channels
+        pixels = height * width // conv.stride[0] ** 2
+        return Reader(name, weights.numel(), pixels, window, harm)
+
+
+def measure(network: Network, images: Sequence[Tensor]) -> list[Activations]:
+    """The harm that each width would do, for every tensor that a layer of the encoder reads."""
+    network = copy.deepcopy(network).cpu().eval().requires_grad_()
+    with torch.no_grad():
+        samples = observe(network, images[:8])
+    probe, generator = _Probe(network), torch.Generator().manual_seed(0)
+    for image in images:
+        losses = []
+        for logits in network(image)[0].values():
+            rows = logits.permute(0, 2, 3, 1).flatten(0, 2)
+            drawn = torch.multinomial(rows.detach().softmax(1), 1, generator=generator)[:, 0]
+            losses.append(functional.cross_entropy(rows, drawn) * len(rows) ** 0.5)
+        torch.stack(losses).sum().backward()  # type: ignore[no-untyped-call]
+    units = {n: u for n, u in network.encoder.named_modules() if isinstance(u, ConvUnit)}
+    found = []
+    for grid in dict.fromkeys(read[0] for read in probe.reads.values()):
+        harm = {8: 0.0}
+        if grid:
+            values = functional.pad(samples[grid][samples[grid] != 0], (0, 1))[None]
+            errors = {b: least_errors(values, *activation_range(b, grid.signed)) for b in WIDTHS}
+            harm = {b: float(error @ probe.squares[grid]) for b, error in errors.items()}
+        writers = [name for name, unit in units.items() if unit.grid is grid]
+        readers = [
+            probe.reader(n, unit) for n, unit in units.items() if probe.reads[unit][0] is grid
+        ]
+        found.append(Activations(writers, readers, harm))
+    return found
