@@ -1,4 +1,4 @@
-"""The planner beside FINN's SetFolding, on each shipped encoder at its planned speed.
+"""The planner beside FINN's SetFolding on each shipped encoder, and the plan for stride 8.
 
 SetFolding chooses PE and SIMD for the same MVAU nodes. It takes no budget and picks no memory, so
 its foldings are given our other blocks, our choice of memories and multipliers, and our cost model.
@@ -16,14 +16,17 @@ from qonnx.core.modelwrapper import ModelWrapper
 from qonnx.custom_op.registry import getCustomOp
 
 from benchmarks.timing import show
+from polyhead.hardware_settings import HardwareSettings
 from polyhead.integer.layers import ENCODER
 from polyhead.model import Model, shipped_models
 from polyhead.profile import Resources
+from polyhead_export.sizing import check_fit
 from polyhead_hw.accelerator import folding, plan_module, try_module
 from polyhead_hw.accelerator.blocks.multiply import MatVec
 from polyhead_hw.accelerator.finn_graph import finn_model
 from polyhead_hw.boards import find_board, usable
 from polyhead_hw.design import build_design
+from polyhead_hw.design.layout import RESOURCE_NAMES
 
 
 def stock_folds(module, board, cycles):
@@ -77,8 +80,32 @@ def rows(model):
     yield row("SetFolding", stock, budget, board)
 
 
+def stride_8_config(model):
+    """The paper's form at the bit widths of `model`, with one region for any of its decoders."""
+    config = model.config
+    decoders = {
+        name: replace(settings, width=256, rates=(), skip_width=48, refine_width=256)
+        for name, settings in config.decoders.items()
+    }
+    encoder, hardware = (
+        replace(config.encoder, stride=8),
+        HardwareSettings(frame_rate=30, regions=1),
+    )
+    return replace(config, encoder=encoder, decoders=decoders, hardware=hardware)
+
+
+def stride_8_rows(model):
+    profile, board = check_fit(stride_8_config(model), model.folder), find_board(model.config.board)
+    for name, plan in profile.modules.items():
+        static = usable(profile.static) - profile.shell
+        budget = static if name == ENCODER else usable(profile.regions[0].resources)
+        yield row(name, plan, budget, board)
+
+
 if __name__ == "__main__":
     logging.disable(logging.WARNING)  # SetFolding warns for each layer that needs more than one PE
     for model in map(Model.open, sys.argv[1:] or shipped_models()):
-        header = ["Folding", "Frames/s", "LUT", "FF", "BRAM18", "URAM", "DSP"]
-        show(f"{model.name}: the encoder, as shares of its budget", header, rows(model))
+        title = f"{model.name}: the encoder, as shares of its budget"
+        show(title, ["Folding", "Frames/s", *RESOURCE_NAMES], rows(model))
+    title = "Stride 8 on the ZCU104, for 30 frames/s: planned, as shares of each module's budget"
+    show(title, ["Module", "Frames/s", *RESOURCE_NAMES], stride_8_rows(Model.open("voc-zcu104")))

@@ -14,17 +14,20 @@ import numpy as np
 from scipy.optimize import nnls
 
 from polyhead.files import write_file
+from polyhead_hw.accelerator.blocks.spatial import Reorder
 from polyhead_hw.accelerator.cost import WEIGHTS_FILE, all_terms, cost
 from polyhead_hw.accelerator.generator import fit, make_unit, render
 from polyhead_hw.accelerator.library import library_sources
 from polyhead_hw.accelerator.lowering import lower
+from polyhead_hw.accelerator.phases import phased
 from polyhead_hw.boards import BOARDS
 from polyhead_hw.tools.yosys import synthesize
+from tests.hw.accelerator.networks import dilated_modules
 from tests.tiny import random_modules
 
-SAMPLES = 48
+SAMPLES = 52
 LARGEST_SAMPLE = 1500  # in the terms' rough LUTs; Yosys's time grows faster than size
-BATCH = 12
+BATCH = 13
 BLOCKS = ((1, 12, 1, 1), (5, 20, 2, 1), (6, 20, 1, 1), (5, 36, 2, 1), (8, 72, 2, 1), (7, 72, 1, 2))
 # The terms are rough counts of LUTs, so the fit is drawn gently towards these weights.
 PRIOR, PRIOR_STRENGTH = (0.8, 1.0), 0.03
@@ -38,6 +41,11 @@ def with_trained_scales(layer):
     return replace(layer, requant=replace(layer.requant, shift=shift))
 
 
+def every_block(module, family, cycles):
+    chains = [chain for stage in lower(module, family, cycles).stages for chain in stage]
+    return [variant for chain in chains for block in chain for variant in block.variants(family)]
+
+
 def candidates(family):
     """Every block that the planner might choose, with the layers that hold its constants."""
     found = {}
@@ -48,9 +56,10 @@ def candidates(family):
         )  # fmt: skip
         for module in (modules["encoder"], modules["skip"]):
             layers = {layer.name: with_trained_scales(layer) for layer in module.layers}
-            chains = [chain for stage in lower(module, family, cycles).stages for chain in stage]
-            for block in (block for chain in chains for block in chain):
-                found |= dict.fromkeys(block.variants(family), layers)
+            found |= dict.fromkeys(every_block(module, family, cycles), layers)
+        for module in dilated_modules(128, 192).values():
+            blocks = every_block(phased(module, 4), family, cycles)
+            found |= {block: {} for block in blocks if isinstance(block, Reorder)}
     return {b: v for b, v in found.items() if sum(all_terms(b, family).values()) < LARGEST_SAMPLE}
 
 

@@ -27,6 +27,10 @@ class Resources:
     def counts(self) -> tuple[int, int, int, int, int]:
         return self.lut, self.ff, self.bram18, self.uram, self.dsp
 
+    @property
+    def memory_bits(self) -> int:
+        return (18 * self.bram18 + 288 * self.uram) << 10
+
     def combine(self, other: "Resources", how: Callable[[int, int], int]) -> "Resources":
         return Resources(*map(how, self.counts, other.counts))
 

@@ -36,20 +36,24 @@ def _weights(family: Family) -> dict[str, list[float]]:
 
 
 def _memory_terms(memory: Memory, family: Family, constant: bool) -> Terms:
+    ways = memory.banks * memory.pack
+    terms: Terms = {
+        "memory.mux": mux_luts(ways, memory.width),
+        "memory.banks": 2 * (memory.banks - 1),
+    }
     if memory.style != "distributed":
-        ways = memory.banks * memory.pack
-        return {"memory.mux": mux_luts(ways, memory.width), "memory.banks": 2 * (memory.banks - 1)}
+        return terms
     slices = ceil_div(memory.rows, 64)
     if constant:
         # A column of very few rows is often a constant, or a copy of another.
         distinct = min(memory.width, 2 ** min(memory.rows - 1, 16) - 1)
-        return {
+        return terms | {
             "rom.luts": slices * distinct,
-            "rom.mux": mux_luts(ceil_div(slices, 4), memory.width),
+            "rom.mux": mux_luts(ceil_div(slices, 4) - memory.banks + 1, memory.width),
         }
-    return {
+    return terms | {
         "memory.lutram": lutram_luts(memory.rows, memory.width, family),
-        "memory.lutram_mux": mux_luts(slices, memory.width) + slices - 1,
+        "memory.lutram_mux": mux_luts(slices - memory.banks + 1, memory.width) + slices - 1,
     }
 
 

@@ -47,7 +47,7 @@ def _table_files(node: str, block: TableBlock, constants: Integers) -> tuple[dic
     if is_loaded(block):
         beats = np.pad(rows, ((0, 0), (0, -rows.shape[1] % 64)))
         return {}, np.packbits(beats, bitorder="little").tobytes()
-    banks = np.split(rows, block.table.banks)
+    banks = np.split(rows, range(block.table.bank_rows, len(rows), block.table.bank_rows))
     return {f"{node}_{index:02}.mem": to_hex(bank) for index, bank in enumerate(banks)}, b""
 
 

@@ -74,7 +74,12 @@ _PATCHES = {
         # Yosys reads this attribute in lower case only.
         Patch(r"\(\* RAM_STYLE", "(* ram_style"),
     ),
-    ("dwc/hdl/vpc.sv", "b0b2b20405d89721"): (_NETTYPE,),
+    ("dwc/hdl/vpc.sv", "b0b2b20405d89721"): (
+        _NETTYPE,
+        # A frame's counters restart by their reset, not through a second adder.
+        Patch(r"if\(rst\)( begin\s+ITrn <=)", r"if(rst || nxt)\1"),
+        Patch(r"(\wTrn) <= \wTrn \+ \(nxt\? -TRN\w : 0\) \+ (\wtrn);", r"if(\2)  \1 <= \1 + 1;"),
+    ),
     ("dwc/hdl/dwc_axi.sv", "42f1594aad22a1ed"): (
         # With the shortest vector, vpc picks a plain shift register where it can, not a rotator.
         Patch(
@@ -85,7 +90,11 @@ _PATCHES = {
             "\tvpc #(.W(W), .N(IBITS/W * (OBITS/W)), .PI(IBITS/W), .PO(OBITS/W))",
         ),
     ),
-    ("requant/hdl/requant_decoupled.sv", "4734885dbc8ae243"): (_NETTYPE,),
+    ("requant/hdl/requant_decoupled.sv", "4734885dbc8ae243"): (
+        _NETTYPE,
+        # With no reset, the shift amount ends in a shift-register LUT, whose output comes late.
+        Patch(r"T3 <= 'x;", "T3 <= '0;"),
+    ),
 }
 
 

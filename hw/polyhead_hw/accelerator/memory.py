@@ -20,6 +20,7 @@ _BRAM_SHAPES = (
 _MOST_BANKS = 100  # polyhead_ram numbers its files with two digits
 _LUTS_WORTH_A_BRAM = 200
 _DEEPEST_IN_LUTS = 8192
+_LUT_BANK_ROWS = 1024  # more would put another level of multiplexers before the first register
 _FEWEST_BITS = {"block": 1 << 10, "ultra": 1 << 14}
 
 
@@ -68,7 +69,7 @@ class Memory:
     def bank_rows(self) -> int:
         if self.style == "block":
             return _bram_tiling(self.rows, self.row_width)[0]
-        return URAM_ROWS if self.style == "ultra" else self.rows
+        return URAM_ROWS if self.style == "ultra" else min(self.rows, _LUT_BANK_ROWS)
 
     @property
     def banks(self) -> int:

@@ -15,14 +15,13 @@ from typing import get_args
 import numpy as np
 from scipy.optimize import linprog
 
-from polyhead.integer.layers import ENCODER, FEATURES, Conv, Layer, Module, Tensor, Upsample
+from polyhead.integer.layers import ENCODER, FEATURES, Conv, Layer, Module, Pool, Tensor, Upsample
 from polyhead.profile import FeatureStep
 from polyhead_hw.accelerator.blocks.spatial import live_taps
 from polyhead_hw.boards import Board
 
 # Phases add most of a frame to each module's latency, so they must free this much of the memory.
 WORTHWHILE_SAVING = 0.125
-_BRAM18_BITS, _URAM_BITS = 18 << 10, 288 << 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +65,9 @@ def steps_of(module: Module) -> Steps:
     most = module.feature_step if isinstance(module, _Phased) else 1
     every = [*module.inputs, *(layer.output for layer in module.layers)]
     tensors = [tensor for tensor in every if tensor.shape[:2] != (1, 1)]
-    count = len(tensors)
+    count, raster = len(tensors), {tensor.name: 1 for tensor in every}
+    if not tensors:
+        return Steps(raster, raster, 0)
     # The variables are the shares at which the tensors are made, then read, and their differences.
     made = {tensor.name: index for index, tensor in enumerate(tensors)}
     read = {name: count + index for name, index in made.items()}
@@ -81,9 +82,6 @@ def steps_of(module: Module) -> Steps:
     for ports, side in ((module.inputs, made), (module.outputs, read)):
         for name in side.keys() & {port.name for port in ports}:
             smallest[side[name]] = largest[side[name]] = most if name == FEATURES else 1
-    steps = dict.fromkeys((tensor.name for tensor in every), 1)
-    if not tensors:
-        return Steps(steps, steps, 0)
     before, after, change = np.split(identity, 3)
     costs = [_window_bits(module, tensor) for tensor in tensors] @ after
     costs += [tensor.size * tensor.bits for tensor in tensors] @ change
@@ -97,7 +95,7 @@ def steps_of(module: Module) -> Steps:
         bounds + [(0, 1)] * count,
         method="highs-ds",
     )
-    chosen = [steps | {n: round(found.x[i] ** -0.5) for n, i in s.items()} for s in (made, read)]
+    chosen = [raster | {n: round(found.x[i] ** -0.5) for n, i in s.items()} for s in (made, read)]
     return Steps(chosen[0], chosen[1], found.fun)
 
 
@@ -108,8 +106,11 @@ def choose_feature_step(modules: Mapping[str, Module], board: Board) -> FeatureS
         bits = {name: steps_of(phased(m, step)).stored_bits for name, m in modules.items()}
         return bits.pop(ENCODER) + max(bits.values(), default=0)
 
-    [features] = [tensor for tensor in modules[ENCODER].outputs if tensor.name == FEATURES]
+    encoder = modules[ENCODER]
+    [features] = [tensor for tensor in encoder.outputs if tensor.name == FEATURES]
+    readers = [layer for layer in encoder.layers if features in layer.inputs]
+    if not all(isinstance(layer, Pool) for layer in readers):  # they would share the port's order
+        return 1
     possible = [step for step in get_args(FeatureStep) if gcd(*features.shape[:2]) % step == 0]
     best: FeatureStep = min(possible, key=stored)
-    memory = _BRAM18_BITS * board.resources.bram18 + _URAM_BITS * board.resources.uram
-    return best if stored(1) - stored(best) > WORTHWHILE_SAVING * memory else 1
+    return best if stored(1) - stored(best) > WORTHWHILE_SAVING * board.resources.memory_bits else 1

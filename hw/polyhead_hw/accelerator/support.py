@@ -62,7 +62,8 @@ def _fault(layer: Layer) -> str | None:
             f"a pool over {layer.inputs[0].shape[:2]} (lower the input size)" if too_wide else None
         )
     if isinstance(layer, Add | Concat):
-        alike = len({tensor.shape[:2] for tensor in layer.inputs}) == 1 and len(layer.inputs) > 1
+        enough = len(layer.inputs) == 2 if isinstance(layer, Add) else len(layer.inputs) > 1
+        alike = enough and len({tensor.shape[:2] for tensor in layer.inputs}) == 1
         return None if alike else f"{type(layer).__name__} of {[t.shape for t in layer.inputs]}"
     return f"the operator {type(layer).__name__}"
 

@@ -49,12 +49,7 @@ PAIRED = (((3, 4, 6), 99), ((2, 7, 1), 21))
 # Shape, the step at which it arrives, the dilation, cycles a frame.
 PHASED = (((4, 6, 7), 2, 2, 9999), ((8, 12, 2), 4, 2, 999), ((4, 8, 1), 4, 4, 999))
 # Shape, bits, signed, cycles a frame.
-BRANCHED = (
-    ((5, 3, 4), 7, True, 2000),
-    ((3, 7, 3), 5, False, 30),
-    ((2, 4, 2), 8, True, 999),
-    ((2, 2, 5), 7, True, 240),
-)
+BRANCHED = (((5, 3, 4), 7, True, 2000), ((3, 7, 3), 5, False, 30), ((2, 4, 2), 8, True, 999))
 
 
 def _branched(shape, bits, signed):
@@ -66,6 +61,13 @@ def _branched(shape, bits, signed):
     project = builder.conv("project", joined, shape[2], frame_bias=bias, signed=True)
     result = builder.append(Add((source, project), replace(source, name="logits")))
     return builder.module("branched", [result])
+
+
+def _biased():
+    """A per-frame bias on a prime number of outputs, which PE does not divide."""
+    builder, source = start((2, 3, 11))
+    bias = builder.conv("bias", builder.pool("pooled", source), 7, raw=True)
+    return builder.module("biased", [builder.conv("logits", source, 7, frame_bias=bias)])
 
 
 def _modules():
@@ -88,6 +90,7 @@ def _modules():
         yield phased(builder.module("splitting", [result]), step), cycles
     for shape, bits, signed, cycles in BRANCHED:
         yield _branched(shape, bits, signed), cycles
+    yield _biased(), 270
 
 
 def _in_any_memory(block, rng):
@@ -134,6 +137,7 @@ def rig(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         # Banks of 16 rows, so that small memories have several.
         patch.setattr(memory, "_bram_tiling", lambda rows, width: (16, 1))
+        patch.setattr(memory, "_LUT_BANK_ROWS", 16)
         for seed, (module, cycles) in enumerate(_modules()):
             rig.add(module, any_blocks(module, cycles, seed, pairs=module.name == "paired"), change)
         rig.sources = rig.write()
@@ -161,6 +165,8 @@ def test_the_sweep_covers_the_corners(rig):
     assert some(spatial.Window, lambda b: b.ring.style == "block" and b.ring.rows > 32)
     assert some(spatial.Window, lambda b: b.groups == 1 and len(b.outputs) == 3)
     assert some(spatial.Window, lambda b: b.source.step > 1)
+    assert some(spatial.Window, lambda b: b.ring.style == "distributed" and b.ring.rows > 32)
+    assert some(TableBlock, lambda b: b.table.style == "distributed" and b.table.rows > 16)
     steps = {(b.source.step, b.result.step) for b in rig.blocks if isinstance(b, spatial.Reorder)}
     assert steps == {(1, 2), (2, 4), (1, 4), (2, 1), (4, 2), (4, 1)}
     assert some(spatial.Reorder, lambda b: b.source.groups == 1)

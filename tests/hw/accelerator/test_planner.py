@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from polyhead.errors import PolyheadError
 from polyhead.integer import reference
-from polyhead.integer.layers import Layer, Upsample
+from polyhead.integer.layers import Add, Layer, Upsample
 from polyhead.profile import Resources
 from polyhead_hw.accelerator import DoesNotFit, plan_module, plan_together, try_module
 from polyhead_hw.accelerator.blocks.base import TableBlock
@@ -136,6 +136,7 @@ def _unbuildable():
     conv, larger = builder.layers[0], replace(result, shape=(12, 12, 4))
     heavy = replace(conv.requant, bias=conv.requant.bias + (1 << 24))
     yield Layer((source,), result), "the operator Layer"
+    yield Add((source,) * 3, result), r"Add of \[\(4, 4, 4\), "
     yield Upsample((source,), larger, 3), "an upsampling factor of 3"
     yield Upsample((source,), larger, 4), r"upsampling \(4, 4, 4\) by 4 to \(12, 12, 4\)"
     yield replace(conv, weights=np.ones((4, 4, 2, 2), np.int8)), r"a kernel of \(2, 2\)"

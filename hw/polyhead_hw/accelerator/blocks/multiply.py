@@ -18,6 +18,12 @@ _NARROWEST_SUM = 19  # below this FINN's requant core swaps the DSP's ports
 _USUAL_SHIFT_BITS = 4
 
 
+def lanes_per_dsp(weight_bits: int, input_bits: int, family: Family) -> int:
+    """The products that FINN's MVU packs into one DSP."""
+    port = 25 if family == "xc7" else 27
+    return 1 + (port - weight_bits) // (weight_bits + input_bits - 1)
+
+
 def _live_weights(layer: Layer) -> Integers:
     """(outputs, inputs, taps)"""
     assert isinstance(layer, layers.Conv)
@@ -41,17 +47,17 @@ class MatVec(TableBlock):
         replayed = Memory(2 << index_bits(self.source.groups), self.source.width)
         return (replayed,) if self.result.groups > 1 else ()
 
-    def _lanes_per_dsp(self, family: Family) -> int:
-        port = 25 if family == "xc7" else 27
-        return 1 + (port - self.weight_bits) // (self.weight_bits + self.source.bits - 1)
+    def _dsp_columns(self, family: Family) -> int:
+        packed = lanes_per_dsp(self.weight_bits, self.source.bits, family)
+        return ceil_div(self.result.lanes, packed)
 
     def dsps(self, family: Family) -> int:
-        return self.source.lanes * ceil_div(self.result.lanes, self._lanes_per_dsp(family))
+        return self.source.lanes * self._dsp_columns(family)
 
     def terms(self, family: Family) -> Terms:
         simd, pe, sum_bits = self.source.lanes, self.result.lanes, self.result.bits
         # A DSP's top lane needs no sideband, but the whole sum's width.
-        top_lanes = ceil_div(pe, self._lanes_per_dsp(family))
+        top_lanes = self._dsp_columns(family)
         low_lanes, low_bits = pe - top_lanes, self.weight_bits + self.source.bits
         return {
             "matvec.control": 40,

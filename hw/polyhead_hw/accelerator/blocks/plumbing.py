@@ -1,5 +1,6 @@
 """Blocks that move values and compute nothing."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import gcd, lcm
@@ -76,8 +77,9 @@ class Fifo(Block):
 @dataclass(frozen=True)
 class _Port(Block):
     @property
+    @abstractmethod
     def inner(self) -> Stream:
-        raise NotImplementedError
+        """The side that faces the layers."""
 
     @property
     def period(self) -> int:

@@ -6,8 +6,8 @@ module polyhead_ram #(
     parameter int PACK = 1,
     parameter int ROWS = 2,
     parameter int BANK_ROWS = 2,  // a power of two, or at least ROWS
-    /* verilator lint_off UNUSEDPARAM */
     parameter STYLE = "distributed",
+    /* verilator lint_off UNUSEDPARAM */
     parameter OWNER = "",  // in simulation, +OWNER_data=FOLDER/ says where the files lie
     /* verilator lint_on UNUSEDPARAM */
     parameter FILE = "",
@@ -25,6 +25,7 @@ module polyhead_ram #(
     output logic [     WIDTH-1:0] read_data
 );
   localparam int BANKS = (ROWS + BANK_ROWS - 1) / BANK_ROWS;
+  localparam bit IN_BLOCKS = 88'(STYLE) != "distributed";  // where the last bank is whole
   localparam int LOW_BITS = BANKS > 1 ? $clog2(BANK_ROWS) : ROW_BITS;
   localparam int BANK_BITS = BANKS > 1 ? ROW_BITS - LOW_BITS : 1;
 
@@ -33,16 +34,18 @@ module polyhead_ram #(
   logic [PACK-1:0][WIDTH-1:0] rows[BANKS];
 
   for (genvar bank = 0; bank < BANKS; bank++) begin : g_bank
-    (* ram_style = STYLE, rom_style = STYLE *)
-    logic [PACK*WIDTH-1:0] memory[BANKS>1?BANK_ROWS : ROWS];
+    localparam int LEFT = ROWS - bank * BANK_ROWS;
+    localparam int SIZE = LEFT > BANK_ROWS || (BANKS > 1 && IN_BLOCKS) ? BANK_ROWS : LEFT;
+    localparam int BITS = SIZE > 1 ? $clog2(SIZE) : 1;
+    (* ram_style = STYLE, rom_style = STYLE *) logic [PACK*WIDTH-1:0] memory[SIZE];
     logic [PACK*WIDTH-1:0] row;
 
-    always_ff @(posedge clk) if (read && read_bank == bank) row <= memory[read_row[LOW_BITS-1:0]];
+    always_ff @(posedge clk) if (read && read_bank == bank) row <= memory[read_row[BITS-1:0]];
     assign rows[bank] = row;
 
     if (FILE == "") begin : g_writable
       always_ff @(posedge clk)
-        if (write && write_bank == bank) memory[write_row[LOW_BITS-1:0]] <= write_data;
+        if (write && write_bank == bank) memory[write_row[BITS-1:0]] <= write_data;
     end else begin : g_constant
       localparam NAME = {FILE, "_", 8'(48 + bank / 10), 8'(48 + bank % 10), ".mem"};
       wire unused = &{write, write_bank, write_data};

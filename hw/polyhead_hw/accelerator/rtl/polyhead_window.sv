@@ -52,24 +52,20 @@ module polyhead_window #(
     logic [OUTPUTS-1:0] target;
   } tap_t;
   localparam int TAP_BITS = TAPS > 1 ? $clog2(TAPS) : 1;
-  typedef tap_t [2**TAP_BITS-1:0] taps_t;
 
-  function automatic taps_t describe_taps();
-    taps_t all = '0;
-    for (int i = 0; i < TAPS; i++) begin
-      int dy = TAP_ROW[i], dx = TAP_COLUMN[i];
-      all[i] = {
-        y_t'(dy < 0 ? (STRIDE - 1 - dy) / STRIDE : 0),
-        y_t'(dy > 0 ? (HEIGHT - 1 - dy) / STRIDE : OUT_HEIGHT - 1),
-        x_t'(dx < 0 ? (STRIDE - 1 - dx) / STRIDE : 0),
-        x_t'(dx > 0 ? (COLUMNS - 1 - dx) / STRIDE : OUT_COLUMNS - 1),
-        address_t'((dy * COLUMNS + dx + PIXELS) % PIXELS * WORDS),
-        OUTPUTS'(1 << TAP_OUTPUT[i])
-      };
-    end
-    return all;
-  endfunction
-  localparam taps_t TABLE = describe_taps();
+  // Unpacked, because a packed table's index would be multiplied by its width.
+  tap_t described[2**TAP_BITS];
+  for (genvar i = 0; i < 2 ** TAP_BITS; i++) begin : g_tap
+    localparam int DY = TAP_ROW[i%TAPS], DX = TAP_COLUMN[i%TAPS];
+    assign described[i] = {
+      y_t'(DY < 0 ? (STRIDE - 1 - DY) / STRIDE : 0),
+      y_t'(DY > 0 ? (HEIGHT - 1 - DY) / STRIDE : OUT_HEIGHT - 1),
+      x_t'(DX < 0 ? (STRIDE - 1 - DX) / STRIDE : 0),
+      x_t'(DX > 0 ? (COLUMNS - 1 - DX) / STRIDE : OUT_COLUMNS - 1),
+      address_t'((DY * COLUMNS + DX + PIXELS) % PIXELS * WORDS),
+      OUTPUTS'(1 << TAP_OUTPUT[i%TAPS])
+    };
+  end
 
   if (PIXELS <= 2 * REACH + 1 || GROUPS % PACK != 0) begin : g_check
     $error("%m: the ring must hold a whole window, and PACK must divide GROUPS.");
@@ -94,7 +90,6 @@ module polyhead_window #(
   y_t y;
   x_t x;
   logic last_tap, last_part, last_word, last_x, last_y;
-  address_t centre;
 
   wire advance = &(~m_valid | m_ready);
   wire available = !surplus[$left(surplus)] || frames_short[$left(frames_short)];
@@ -116,20 +111,29 @@ module polyhead_window #(
     return entered ? level_t'(1 - FRAME_STEP) : level_t'(-FRAME_STEP);
   endfunction
 
+  // The centre's address is kept a stage behind the counters, so that its jump is a register.
+  address_t centre_1;
+  logic word_out_1;
+  wire move = advance && word_out_1;
   if (STRIDE == 1) begin : g_dense
-    polyhead_index #(ROWS) centres (.clk, .rst, .step(word_out), .value(centre), .last());
+    polyhead_index #(ROWS) centres (.clk, .rst, .step(move), .value(centre_1), .last());
   end else begin : g_strided
     localparam int TO_PIXEL = ((STRIDE - 1) * WORDS + 1) % ROWS;
     localparam int TO_ROW = ((ROW_STEP - 1) * WORDS + 1) % ROWS;
     localparam int TO_FRAME = ((FRAME_STEP - 1) * WORDS + 1) % ROWS;
-    wire address_t jump = !last_word ? address_t'(1) : !last_x ? address_t'(TO_PIXEL) :
-        !last_y ? address_t'(TO_ROW) : address_t'(TO_FRAME);
-    wire wide_t jump_back = !last_word ? wide_t'(1 - ROWS) : !last_x ? wide_t'(TO_PIXEL - ROWS) :
-        !last_y ? wide_t'(TO_ROW - ROWS) : wide_t'(TO_FRAME - ROWS);
-    wire wide_t wrapped = wide_t'(centre) + jump_back;
-    always_ff @(posedge clk)
-      if (rst) centre <= '0;
-      else if (word_out) centre <= wrapped[$left(wrapped)] ? centre + jump : address_t'(wrapped);
+    address_t jump;
+    wide_t jump_back;
+    wire wide_t wrapped = wide_t'(centre_1) + jump_back;
+    always_ff @(posedge clk) begin
+      if (advance) begin
+        jump <= !last_word ? address_t'(1) : !last_x ? address_t'(TO_PIXEL) :
+            !last_y ? address_t'(TO_ROW) : address_t'(TO_FRAME);
+        jump_back <= !last_word ? wide_t'(1 - ROWS) : !last_x ? wide_t'(TO_PIXEL - ROWS) :
+            !last_y ? wide_t'(TO_ROW - ROWS) : wide_t'(TO_FRAME - ROWS);
+      end
+      if (rst) centre_1 <= '0;
+      else if (move) centre_1 <= wrapped[$left(wrapped)] ? centre_1 + jump : address_t'(wrapped);
+    end
   end
 
   // Reading: look the tap up, add its offset, wrap round the ring, then the memory's two stages.
@@ -143,20 +147,20 @@ module polyhead_window #(
   tap_t tap_1;
   y_t y_1;
   x_t x_1;
-  address_t centre_1, row_3;
+  address_t row_3;
   wide_t sum_2;
   part_t part_1, part_2, part_3;
   logic [3:0] outside_2;
   logic outside_3, released;
   logic [1:0] released_ends;
   logic [WIDTH-1:0] word;
-  wire tap_t tap_0 = TABLE[tap];
+  wire tap_t tap_0 = described[tap];
   wire wide_t wrapped_2 = sum_2 - wide_t'(ROWS);
   wire unused = &tap_1.target;
 
   always_ff @(posedge clk) begin
     if (advance) begin
-      {tap_1, y_1, x_1, centre_1, part_1} <= {tap_0, y, x, centre, part};
+      {tap_1, y_1, x_1, part_1, word_out_1} <= {tap_0, y, x, part, word_out};
       sum_2 <= wide_t'(centre_1) + wide_t'(tap_1.offset);
       outside_2 <= {
         y_1 < tap_1.first_y, y_1 > tap_1.last_y, x_1 < tap_1.first_x, x_1 > tap_1.last_x
@@ -169,13 +173,15 @@ module polyhead_window #(
 
     // A pixel's place is given back only when its last read has left the pipeline.
     {released, released_ends} <= {advance && flags_3.moved, flags_3.ends};
-    surplus <= surplus + change(pixel_in, pixel_out, {last_y, last_x});
+    // With no stride, the late `pixel_out` need only enable the sum.
+    if (STRIDE > 1) surplus <= surplus + change(pixel_in, pixel_out, {last_y, last_x});
+    else if (pixel_in != pixel_out) surplus <= surplus + change(pixel_in, !pixel_in, '0);
     excess <= excess + change(pixel_in, released, released_ends);
     if ((pixel_in && last_pixel_in) != (pixel_out && last_x && last_y))
       frames_short <= pixel_in && last_pixel_in ? frames_short - 1'b1 : frames_short + 1'b1;
 
     if (rst) begin
-      {flags_1, flags_2, flags_3, target_4, m_valid, released, frames_short} <= '0;
+      {flags_1, flags_2, flags_3, target_4, m_valid, word_out_1, released, frames_short} <= '0;
       surplus <= level_t'(-REACH - 1);
       excess  <= level_t'(REACH - PIXELS);
     end
