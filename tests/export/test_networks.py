@@ -15,6 +15,7 @@ from polyhead_export.networks.encoder import Encoder
 from polyhead_export.networks.network import normalize
 from polyhead_export.networks.pretrained import load_pretrained
 from polyhead_export.networks.units import ConvUnit
+from polyhead_export.quantization.quantizers import quantized_conv
 from polyhead_export.training.objective import label_loss
 from polyhead_export.training.optimizer import Optimizer
 
@@ -81,6 +82,16 @@ def test_our_muon_takes_torchs_steps(shape):
         conv.weight.grad = matrix.grad[..., None, None].clone()
         ours.step(1.0), theirs.step()
     torch.testing.assert_close(conv.weight.flatten(1), matrix, atol=1e-3, rtol=0)
+
+
+@torch.no_grad()
+def test_large_depthwise_taps_that_cancel_still_cancel():
+    torch.manual_seed(0)
+    conv = nn.Conv2d(64, 64, 3, groups=64)
+    conv.weight.sub_(conv.weight.mean((2, 3), keepdim=True))
+    rounded = quantized_conv(conv, 8).quant_weight()
+    assert (rounded.value.sum((2, 3), keepdim=True) / rounded.scale).abs().max() < 0.5
+    assert ((rounded.value - conv.weight) / rounded.scale).abs().max() <= 0.5
 
 
 def timm_file(path):

@@ -16,8 +16,7 @@ from polyhead_export.networks.network import Network
 from polyhead_export.networks.units import ConvUnit, Grid
 from polyhead_export.quantization.quantizers import (
     activation_quantizer,
-    activation_range,
-    best_limits,
+    activation_steps,
     quantized_conv,
 )
 
@@ -70,7 +69,7 @@ def observe(network: Network, images: Sequence[Tensor]) -> dict[Grid, Tensor]:
 
 
 class _DenseGptq(gptq_mode):  # type: ignore[misc]
-    """GPTQ for the dense layers that `calibrate` made. Nine taps leave it nothing to gain."""
+    """GPTQ for the dense layers that `calibrate` made."""
 
     def __init__(self, network: Network, convs: set[nn.Module]) -> None:
         self._convs = convs
@@ -109,10 +108,8 @@ def calibrate(
         unit.fold_norm()
         grid_bits[unit.grid] = max(bits[other][1] for other in bits if other.grid is unit.grid)
     for grid, samples in observe(network, images).items():
-        low, high = activation_range(grid_bits[grid], grid.signed)
-        limit = best_limits(samples[None], low, high).item()
-        grid.quantizer = activation_quantizer(grid_bits[grid], grid.signed, limit)
-        grid.steps = (limit / max(high, -low), low, high)
+        grid.steps = scale, low, high = activation_steps(samples, grid_bits[grid], grid.signed)
+        grid.quantizer = activation_quantizer(grid_bits[grid], grid.signed, scale * max(high, -low))
     for unit, (weight_bits, _) in bits.items():
         unit.conv = quantized_conv(unit.conv, weight_bits)
     network.eval()

@@ -9,16 +9,12 @@ from brevitas.quant import Int8ActPerTensorFloat, Int8WeightPerChannelFloat, Uin
 from torch import Tensor, nn
 
 _SMALLEST_LIMIT = 1e-6
+_LONE_ERROR = 0.1  # about the share of a pixel's power that its neighbours lack
 
 
 def weight_range(bits: int) -> tuple[int, int]:
     """The narrow range, which packs best into a DSP."""
     return 1 - (1 << bits - 1), (1 << bits - 1) - 1
-
-
-def activation_range(bits: int, signed: bool) -> tuple[int, int]:
-    low = -(1 << bits - 1) if signed else 0
-    return low, low + (1 << bits) - 1
 
 
 def _try_limits(rows: Tensor, low: int, high: int) -> tuple[Tensor, Tensor]:
@@ -39,6 +35,25 @@ def best_limits(rows: Tensor, low: int, high: int) -> Tensor:
 
 def least_errors(rows: Tensor, low: int, high: int) -> Tensor:
     return _try_limits(rows, low, high)[1].amin(0)
+
+
+def depthwise_limits(rows: Tensor, high: int) -> Tensor:
+    """Neighbouring pixels are alike, so what counts most is the error of the taps' sum.
+
+    Large taps that cancel make it matter even at 8 bits, and a lucky scale all but removes it.
+    """
+    greatest = rows.abs().amax(1, keepdim=True).clamp(min=_SMALLEST_LIMIT)
+    scales = greatest * torch.linspace(1 - 0.4 / high, 1.5, 400)[:, None, None] / high
+    errors = (rows / scales).round() * scales - rows
+    harms = errors.sum(2).square() + _LONE_ERROR * errors.square().sum(2)
+    return scales[..., 0].gather(0, harms.argmin(0, keepdim=True))[0] * high
+
+
+def activation_steps(samples: Tensor, bits: int, signed: bool) -> tuple[float, int, int]:
+    """The scale that suits `samples`, and the least and greatest integer."""
+    low = -(1 << bits - 1) if signed else 0
+    high = low + (1 << bits) - 1
+    return best_limits(samples[None], low, high).item() / max(high, -low), low, high
 
 
 def _fix_scales(module: Any) -> Any:
@@ -62,7 +77,8 @@ def activation_quantizer(bits: int, signed: bool, limit: float) -> nn.Module:
 
 def quantized_conv(conv: nn.Conv2d, bits: int) -> Any:
     """`conv` with integer weights and a scale per channel."""
-    limits = best_limits(conv.weight.flatten(1), *weight_range(bits))
+    rows, (low, high) = conv.weight.flatten(1), weight_range(bits)
+    limits = depthwise_limits(rows, high) if conv.groups > 1 else best_limits(rows, low, high)
     quantized = brevitas_nn.QuantConv2d(
         conv.in_channels,
         conv.out_channels,

@@ -1,13 +1,15 @@
 """How much rounding each of the encoder's tensors changes the decoders' answers.
 
-The harm of small independent errors is the sum of each one's square times its squared gradient,
-with labels drawn from the network's own probabilities: the Fisher estimate of the divergence.
+Harm is the Fisher estimate of the divergence: the square of gradient times error, with labels drawn
+from the network's own probabilities. A channel's errors are summed over the frame before squaring,
+because neighbouring pixels round alike.
 """
 
 import copy
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,9 +19,9 @@ from torch.nn import functional
 from polyhead_export.networks.network import Network
 from polyhead_export.networks.units import ConvUnit, Grid
 from polyhead_export.quantization.calibrate import observe
-from polyhead_export.quantization.quantizers import activation_range, least_errors, weight_range
+from polyhead_export.quantization.quantizers import activation_steps, least_errors, weight_range
 
-WIDTHS = range(3, 9)
+WIDTHS = range(4, 9)
 
 Harm = dict[int, float]  # by bit width
 
@@ -53,7 +55,11 @@ def _gptq_gain(moments: Tensor) -> float:
 class _Probe:
     """Hooks on a float encoder, which add up squared gradients and note the wiring."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, samples: Mapping[Grid, Tensor]) -> None:
+        self.steps = {
+            grid: [activation_steps(values, bits, grid.signed) for bits in WIDTHS]
+            for grid, values in samples.items()
+        }
         self.squares: dict[object, Any] = defaultdict(float)
         self.moments: dict[ConvUnit, Any] = defaultdict(float)
         self.reads: dict[ConvUnit, tuple[Grid | None, int, int]] = {}
@@ -71,8 +77,14 @@ class _Probe:
 
     def _after_grid(self, grid: Any, _: Any, values: Tensor) -> None:
         self._latest = grid, values
-        if values.requires_grad:  # a zero is rounded exactly
-            values.register_hook(lambda g: self._add(grid, (g * (values != 0)).reshape(1, -1)))
+        values.register_hook(partial(self._add_rounding, grid, values.detach()))
+
+    def _add_rounding(self, grid: Grid, values: Tensor, gradient: Tensor) -> None:
+        errors = (
+            (values / scale).round_().clamp_(low, high).mul_(scale).sub_(values)
+            for scale, low, high in self.steps[grid]
+        )
+        self._add(grid, torch.stack([error.mul_(gradient).sum((2, 3)) for error in errors]))
 
     def _before_unit(self, unit: Any, inputs: tuple[Tensor]) -> None:
         (values,), (grid, latest) = inputs, self._latest
@@ -99,7 +111,7 @@ def measure(network: Network, images: Sequence[Tensor]) -> list[Activations]:
     network = copy.deepcopy(network).cpu().eval().requires_grad_()
     with torch.no_grad():
         samples = observe(network, images[:8])
-    probe, generator = _Probe(network), torch.Generator().manual_seed(0)
+    probe, generator = _Probe(network, samples), torch.Generator().manual_seed(0)
     for image in images:
         losses = []
         for logits in network(image)[0].values():
@@ -110,11 +122,7 @@ def measure(network: Network, images: Sequence[Tensor]) -> list[Activations]:
     units = {n: u for n, u in network.encoder.named_modules() if isinstance(u, ConvUnit)}
     found = []
     for grid in dict.fromkeys(read[0] for read in probe.reads.values()):
-        harm = {8: 0.0}
-        if grid:
-            values = functional.pad(samples[grid][samples[grid] != 0], (0, 1))[None]
-            errors = {b: least_errors(values, *activation_range(b, grid.signed)) for b in WIDTHS}
-            harm = {b: float(error @ probe.squares[grid]) for b, error in errors.items()}
+        harm = dict(zip(WIDTHS, probe.squares[grid].tolist(), strict=True)) if grid else {8: 0.0}
         writers = [name for name, unit in units.items() if unit.grid is grid]
         readers = [
             probe.reader(n, unit) for n, unit in units.items() if probe.reads[unit][0] is grid
