@@ -22,15 +22,15 @@ from polyhead_export.scaffold import (
     write_settings,
 )
 
-# Whatever moves the classes' shares or the context away from the real ones would be learnt as the
-# correction.
+# Rare objects are favoured over common ones, but not over the background: the base has that balance
+# right, and a shift would be learnt as the correction.
 _CORRECTING = {
-    "class_balance": 0.0,
-    "overlap_weight": 0.0,
-    "cutmix": 0.0,
-    "min_scale": 0.7,
-    "max_scale": 1.4,
+    "decoder_steps": 700,
     "qat_steps": 0,
+    "min_scale": 0.6,
+    "max_scale": 1.6,
+    "background_weight": 2.2,
+    "overlap_weight": 0.0,
 }
 
 

@@ -21,7 +21,8 @@ from polyhead_export.survey import Survey
 
 # A board's shipped model has the network that suits it.
 PATTERNS = {"zcu104": "voc-zcu104", "pynq-z2": "camvid-z2"}
-_STEPS = {"zcu104": 1400, "pynq-z2": 3000}  # sized for a laptop's CPU
+# Sized for a laptop's CPU.
+_STEPS = {"zcu104": {"steps": 600, "qat_steps": 40}, "pynq-z2": {"steps": 1400, "qat_steps": 80}}
 _INHERITED = ("crop", "frozen_blocks", "learning_rate", "encoder_rate")
 _SIZE_STEP = 16
 _SHRINKS = (1.0, 0.8, 0.6, 0.4)
@@ -105,7 +106,7 @@ def init_model(folder: Path, board: str, data: DataSet) -> Config:
         "encoder": pattern["encoder"],
         "decoders": pattern["decoders"],
         "training": {key: value for key, value in pattern["training"].items() if key in _INHERITED}
-        | {"steps": _STEPS[board]},
+        | _STEPS[board],
     }
     frame = load_config(find_model(PATTERNS[board])).input
     for shrink in _SHRINKS:

@@ -77,8 +77,6 @@ def inherit(decoder: Decoder, base: Decoder) -> list[Tensor]:
     slow: list[Tensor] = [*project.parameters()]
     for branch in decoder.pyramid.dilated[len(base.pyramid.dilated) :]:
         assert isinstance(branch, Separable)
-        # The base has the centre already. What is new is the surroundings.
-        branch.depthwise.conv.weight.mul_(0.5).add_(1 / 8)[..., 1, 1] = 0
         branch.pointwise.norm.get_parameter("weight").fill_(_NEW_GAIN)
         slow += branch.pointwise.norm.parameters()
     return slow
