@@ -12,9 +12,13 @@ from polyhead.commands import selftest
 from polyhead.devices import DecoderFault
 from polyhead.devices.driver import Driver
 from polyhead.devices.trial import run_trials
+from polyhead_hw.accelerator import phases
+from polyhead_hw.design import build_design
 from polyhead_hw.rtl_device import RtlPort, describe
 from polyhead_hw.shell.bench import Memory
+from tests.hw.accelerator.networks import dilated_modules
 from tests.hw.fabric import FRAMES, fabric  # noqa: F401
+from tests.tiny import write_model
 
 pytestmark = pytest.mark.xdist_group("fabric")
 # ruff: noqa: F811
@@ -183,3 +187,16 @@ def test_the_selftest_command_on_rtl(fabric, capsys):
     report = json.loads(capsys.readouterr().out)
     assert {row["module"] for row in report["modules"]} == {"encoder", *fabric.model.decoders}
     assert all(row["fault"] is None and row["cycles"] > 0 for row in report["modules"])
+
+
+def test_features_in_phases_pass_the_self_tests_and_change_no_logit(tmp_path, monkeypatch):
+    monkeypatch.setattr(phases, "WORTHWHILE_SAVING", 0)
+    modules = {name: dilated_modules(32, 64)[name] for name in ("encoder", "aspp")}
+    model = write_model(tmp_path / "dilated", modules, hardware={"frame_rate": 5000})
+    assert build_design(model).profile.feature_step > 1
+    pictures = np.random.default_rng(1).integers(0, 256, (3, 32, 64, 3), np.uint8)
+    logits = []
+    for device in ("sim", "rtl"):
+        with Segmenter.open(model.folder, device=device) as segmenter:
+            logits.append([result.logits["aspp"] for result in segmenter.segment_many(pictures)])
+    np.testing.assert_equal(*logits)

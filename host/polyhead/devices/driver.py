@@ -89,9 +89,10 @@ class Driver(Device):
         port, encoder = self.port, self._records[ENCODER]
         slots = range(self.slots + 1)  # the last is for the encoder's self-test
         self._images = [Block(port, _sizes(encoder.inputs)) for _ in slots]
-        self._features = [Block(port, _sizes(encoder.outputs)) for _ in slots]
+        step = self.build.profile.feature_step
+        self._features = [Block(port, _sizes(encoder.outputs), step) for _ in slots]
         self._images[-1].store(_patterns(encoder.inputs))
-        self._test_features = Block(port, _sizes(encoder.outputs))
+        self._test_features = Block(port, _sizes(encoder.outputs), step)
         self._test_features.store(_patterns(encoder.outputs))
         blobs = self.build.weights
         self._weights = Block(port, {name: len(blob) for name, blob in blobs.items()})
