@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from polyhead.files import check_format, read_json, write_json
 from polyhead.schema import parse
@@ -94,5 +94,13 @@ def load_profile(folder: Path) -> HardwareProfile | None:
     return read_profile(path) if path.is_file() else None
 
 
+def profile_values(profile: HardwareProfile) -> dict[str, Any]:
+    """Calibrations are filed under a digest of these, so a later field is left out while unused."""
+    values = asdict(profile)
+    if profile.feature_step == 1:
+        del values["feature_step"]
+    return values
+
+
 def save_profile(folder: Path, profile: HardwareProfile) -> None:
-    write_json(folder / PROFILE_FILE, asdict(profile))
+    write_json(folder / PROFILE_FILE, profile_values(profile))

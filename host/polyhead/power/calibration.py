@@ -13,7 +13,7 @@ from polyhead.files import check_format, read_json, sha256, write_json
 from polyhead.model import Model
 from polyhead.power.costs import ESTIMATE, Costs, estimate_costs
 from polyhead.power.table import PowerTable
-from polyhead.profile import HardwareProfile
+from polyhead.profile import HardwareProfile, profile_values
 from polyhead.schema import parse
 from polyhead.timing import Timing, current_profile
 
@@ -38,7 +38,7 @@ class Calibration:
 
 
 def design_digest(profile: HardwareProfile) -> str:
-    return sha256(json.dumps(asdict(profile), sort_keys=True).encode())[:16]
+    return sha256(json.dumps(profile_values(profile), sort_keys=True).encode())[:16]
 
 
 def calibration_path(profile: HardwareProfile) -> Path:
