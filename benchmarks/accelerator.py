@@ -20,6 +20,7 @@ from polyhead.hardware_settings import HardwareSettings
 from polyhead.integer.layers import ENCODER
 from polyhead.model import Model, shipped_models
 from polyhead.profile import Resources
+from polyhead.timing import current_profile
 from polyhead_export.sizing import check_fit
 from polyhead_hw.accelerator import folding, plan_module, try_module
 from polyhead_hw.accelerator.blocks.multiply import MatVec
@@ -102,7 +103,20 @@ def stride_8_rows(model):
         yield row(name, plan, budget, board)
 
 
+def rate_rows(model):
+    """The ZCU104's planned rates, and those published for other networks on real boards."""
+    profile, records = current_profile(model), model.manifest.modules
+    for name in model.decoders:
+        modules = dict.fromkeys((ENCODER, "baseline", name))
+        rate = profile.clock_mhz * 1e6 / max(profile.modules[key].cycles for key in modules)
+        yield " + ".join(modules), rate, rate * sum(records[k].multiply_adds for k in modules) / 1e9
+    yield "FINN, MobileNet-v1 at 224×224 (published)", 450, 256
+    yield "DPU, SemanticFPN-MobileNetV2, as 512×512 frames (published)", 104, ""
+
+
 if __name__ == "__main__":
+    title = "voc-zcu104's planned cycles at an assumed clock; other networks measured on boards"
+    show(title, ["Design", "Frames/s", "GMAC/s"], rate_rows(Model.open("voc-zcu104")))
     logging.disable(logging.WARNING)  # SetFolding warns for each layer that needs more than one PE
     for model in map(Model.open, sys.argv[1:] or shipped_models()):
         title = f"{model.name}: the encoder, as shares of its budget"

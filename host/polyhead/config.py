@@ -33,7 +33,7 @@ BoardName = Literal["zcu104", "pynq-z2"]
 class InputSettings:
     width: int = bounded(512, 16, 2048)
     height: int = bounded(512, 16, 2048)
-    resize: Literal["letterbox", "stretch"] = "letterbox"
+    resize: Literal["letterbox", "pad", "stretch"] = "letterbox"
 
 
 @dataclass(frozen=True)

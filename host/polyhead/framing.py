@@ -24,14 +24,15 @@ def pixel_centres(size: int, content: int) -> NDArray[np.float64]:
 
 
 class Framing:
-    """The picture fills the frame, or with `letterbox` keeps its shape in the top left corner."""
+    """The picture fills the frame, or keeps its shape in the top left corner."""
 
     def __init__(self, picture_shape: tuple[int, ...], settings: InputSettings) -> None:
         self.picture = (picture_shape[0], picture_shape[1])
         self.frame = self.content = (settings.height, settings.width)
-        if settings.resize == "letterbox":
+        if settings.resize != "stretch":
             height, width = self.picture
             zoom = min(settings.height / height, settings.width / width)
+            zoom = min(zoom, 1) if settings.resize == "pad" else zoom
             self.content = (max(1, round(height * zoom)), max(1, round(width * zoom)))
 
     def fit(self, rgb: Codes) -> Codes:

@@ -16,6 +16,7 @@ from benchmarks.scheduler import (
     play,
 )
 from polyhead import PolyheadError
+from polyhead.model import Model, shipped_models
 from polyhead.power import AdaptiveRun, Trace
 from polyhead.power.plot import Timeline
 from tests.planned import DECODERS, MIOU, ONE_REGION, THREE_REGIONS, TWO_REGIONS, plan_model
@@ -46,6 +47,16 @@ def test_the_most_accurate_set_that_fits_is_chosen(models, layout):
         best = max((names for names in watts if watts[names] <= budget), key=MIOU.get)
         last = records(models[layout], budget + 1e-3, 60)[-20:]
         assert {record.decoders for record in last} == {best}
+
+
+@pytest.mark.parametrize("name", shipped_models())
+def test_more_power_never_lowers_a_shipped_models_accuracy(name):
+    model = Model.open(name)
+    budgets = sorted(needs(model, 10).values())
+    settled = [records(model, watts + 1e-3, 40, 10)[-1].decoders for watts in budgets]
+    scores = [model.subset(decoders).miou["mean"] for decoders in settled]
+    assert scores == sorted(scores)
+    assert scores[0] < scores[-1] == max(subset.miou["mean"] for subset in model.manifest.subsets)
 
 
 @given(
