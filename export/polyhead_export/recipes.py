@@ -32,7 +32,9 @@ def digest(*settings: object) -> str:
 
 def without_bits(settings: Module) -> Module:
     """Float training does not depend on them, so trying other widths does not repeat it."""
-    chooses = {"choose_bits": False} if isinstance(settings, EncoderSettings) else {}
+    chooses: dict[str, Any] = (
+        {"choose_bits": False} if isinstance(settings, EncoderSettings) else {}
+    )
     return replace(settings, **vars(ModuleSettings()), **chooses)
 
 

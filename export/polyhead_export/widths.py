@@ -52,7 +52,7 @@ def _best(tensor: Activations, prices: "Prices", scarcity: float) -> tuple[_Opti
 
 def ladder(tensors: Sequence[Activations], prices: "Prices") -> list[Widths]:
     """Widths of rising price, each with the least harm that its price can buy."""
-    harms = [part.harm for tensor in tensors for part in (tensor, *tensor.readers)]
+    harms = [t.harm for t in tensors] + [reader.harm for t in tensors for reader in t.readers]
     usual, rungs, paid = sum(harm.get(6, 0) for harm in harms), [], 0.0
     for scarcity in usual * _SCARCITIES:
         chosen = [_best(tensor, prices, scarcity) for tensor in tensors]

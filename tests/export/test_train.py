@@ -112,6 +112,9 @@ def test_a_decoder_starts_as_its_base_and_adds_to_it(trained):
     assert convs["correct.classifier"].weights.any()
     assert convs["pyramid.project"].weights[:, 8:].any()
     assert main(["verify", "--model", str(trained), "--modules", "fine"]) == 0
+    edit(trained, None, '[evolution]\ndecoder = "fine"\ngenerations = 1\nbranches = 1\nsteps = 9\n')
+    assert main(["evolve", str(trained)]) == 0
+    assert Model.open(trained).subset(["m1"]).miou["mean"] > 70
     edit(trained, "[decoders.baseline]", "[decoders.baseline]\nweight_bits = 7")
     assert flow._stale_decoders(trained, load_config(trained)) == ["baseline", "wide", "fine"]
 

@@ -76,7 +76,7 @@ def _as_decoders(trainer: Trainer, brood: Mapping[str, Member]) -> tuple[Config,
     decoders = {
         name: copy.deepcopy(member.network.decoders[ancestor]) for name, member in brood.items()
     }
-    settings = dict.fromkeys(brood, trainer.config.decoders[ancestor])
+    settings = dict.fromkeys(brood, replace(trainer.config.decoders[ancestor], start=""))
     return replace(trainer.config, decoders=settings), Network(first.encoder, decoders)
 
 

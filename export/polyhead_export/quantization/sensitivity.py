@@ -70,14 +70,14 @@ class _Probe:
             elif isinstance(module, ConvUnit):
                 module.fold_norm()
                 module.register_forward_pre_hook(self._before_unit)
-                module.conv.weight.register_hook(lambda g, unit=module: self._add(unit, g))
+                module.conv.weight.register_hook(partial(self._add, module))  # type: ignore[no-untyped-call]
 
     def _add(self, key: object, gradient: Tensor) -> None:
         self.squares[key] += gradient.flatten(1).square().sum(1)
 
     def _after_grid(self, grid: Any, _: Any, values: Tensor) -> None:
         self._latest = grid, values
-        values.register_hook(partial(self._add_rounding, grid, values.detach()))
+        values.register_hook(partial(self._add_rounding, grid, values.detach()))  # type: ignore[no-untyped-call]
 
     def _add_rounding(self, grid: Grid, values: Tensor, gradient: Tensor) -> None:
         errors = (

@@ -1,6 +1,7 @@
 """AdamW, and Muon for the 1x1 convolutions, with a lower rate for what is already trained."""
 
 from collections.abc import Collection
+from functools import reduce
 from typing import Any
 
 import torch
@@ -22,13 +23,12 @@ def orthogonalized(matrix: Tensor) -> Tensor:
         return orthogonalized(matrix.T).T
     matrix = matrix / matrix.norm().clamp(min=1e-7)
     gram, (first, third, fifth) = matrix @ matrix.T, _NEWTON_SCHULZ
-    product = None
+    factors = []
     for remaining in reversed(range(_ITERATIONS)):
-        factor = torch.addmm(gram, gram, gram, beta=third, alpha=fifth)
+        factors.append(factor := torch.addmm(gram, gram, gram, beta=third, alpha=fifth))
         factor.diagonal().add_(first)
-        product = factor if product is None else factor @ product
         gram = factor @ gram @ factor if remaining else gram
-    return product @ matrix
+    return reduce(torch.matmul, [*reversed(factors), matrix])
 
 
 class Optimizer:

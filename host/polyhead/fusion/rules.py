@@ -4,6 +4,7 @@ Inside, classes are the *first* axis: numpy reduces over a short last axis many 
 """
 
 from collections.abc import Iterator, Sequence
+from typing import Any  # noqa: F401 (in the quoted aliases, which numpy 1.21 needs)
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
