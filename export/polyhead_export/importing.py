@@ -53,7 +53,7 @@ def import_deeplab(file: Path, folder: Path, data: DataSet | None, stride: int) 
         "aspp": head | {"start": "baseline"},
         "skip": head | {"start": "aspp", "skip_width": 24, "refine_width": 48},
     }
-    settings["input"] = {"resize": "pad"}  # the blur of a slight enlargement costs it 1.4 mIoU
+    settings["input"] = {"resize": "pad"}  # the blur of a slight enlargement costs it a point
     settings["training"] = _CORRECTING
     write_file(folder / kept, file.read_bytes())
     write_settings(folder, settings)
