@@ -129,9 +129,8 @@ def float_decoder(trainer: Trainer, name: str, reuse_joint: bool = False) -> tup
     folder, config = trainer.folder, trainer.config
     model = Model(folder, config, load_manifest(folder))
     encoder, base = FrozenEncoder(model), model.manifest.modules[ENCODER].sha256
-    start = config.decoders[name].start
-    trained = trainer.has_trained(ENCODER, config.training.steps, _joint_recipe(trainer))
-    if reuse_joint and trained and not start:
+    start, steps = config.decoders[name].start, config.training.steps
+    if reuse_joint and not start and trainer.has_trained(ENCODER, steps, _joint_recipe(trainer)):
         joint, recipe = float_network(trainer)
         return Network(encoder, {name: joint.decoders[name]}), recipes.digest(recipe, name, base)
     torch.manual_seed(config.training.seed)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from polyhead_export.networks.network import Network
-from polyhead_export.networks.units import ConvUnit
+from polyhead_export.networks.units import ConvUnit, pixel_rows, units_of
 
 _ROWS_PER_FRAME = 256
 _DAMPING = 0.02
@@ -15,8 +15,7 @@ _ITERATIONS = 40
 
 
 def _pointwise(network: Network) -> list[ConvUnit]:
-    units = [unit for unit in network.modules() if isinstance(unit, ConvUnit)]
-    return [unit for unit in units if unit.conv.kernel_size == (1, 1)]
+    return [unit for unit in units_of(network).values() if unit.conv.kernel_size == (1, 1)]
 
 
 def _inputs(network: Network, images: Sequence[Tensor]) -> list[Tensor]:
@@ -25,7 +24,7 @@ def _inputs(network: Network, images: Sequence[Tensor]) -> list[Tensor]:
     generator = torch.Generator().manual_seed(0)
 
     def record(unit: Any, inputs: tuple[Tensor]) -> None:
-        rows = inputs[0].permute(0, 2, 3, 1).flatten(0, 2)
+        rows = pixel_rows(inputs[0])
         seen[unit].append(rows[torch.randperm(len(rows), generator=generator)[:_ROWS_PER_FRAME]])
 
     hooks = [unit.register_forward_pre_hook(record) for unit in seen]

@@ -14,7 +14,7 @@ from polyhead.config import EvolutionSettings
 from polyhead_export.evolution.channels import MULTIPLE, Wiring, remove_dead_channels
 from polyhead_export.evolution.compensation import compensate
 from polyhead_export.networks.network import Network
-from polyhead_export.networks.units import ConvUnit
+from polyhead_export.networks.units import ConvUnit, units_of
 
 _MIN_SYNAPSES = 512  # smaller layers are left whole: they save nothing and are easily broken
 
@@ -82,7 +82,7 @@ class _Selection:
 
 def evolving_units(network: Network, settings: EvolutionSettings) -> list[ConvUnit]:
     scope: nn.Module = network.encoder if settings.target == "encoder" else network
-    return [unit for unit in scope.modules() if isinstance(unit, ConvUnit)]
+    return list(units_of(scope).values())
 
 
 def _magnitudes(unit: ConvUnit, wiring: Wiring) -> Tensor:

@@ -90,7 +90,8 @@ class Decoder(nn.Module):
         super().__init__()
         self.rates, grid = _rates(kind, settings, encoder), Grid(signed=False)
         self.pyramid = Pyramid(encoder.channels, settings.width, self.rates, grid)
-        refined, corrected = (kind == "skip" and bool(settings.start) == on for on in (False, True))
+        refined = kind == "skip" and not settings.start
+        corrected = kind == "skip" and not refined
         self.refine = Refinement(encoder, settings, grid) if refined else None
         width = self.refine.width if self.refine else settings.width
         self.classifier = ConvUnit(width, classes, activation="linear", norm=False)

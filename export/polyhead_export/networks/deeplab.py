@@ -17,7 +17,7 @@ from polyhead.model import MAX_MODULE_BYTES
 from polyhead_export.networks.decoders import Decoder
 from polyhead_export.networks.encoder import Encoder
 from polyhead_export.networks.network import Network
-from polyhead_export.networks.units import ConvUnit
+from polyhead_export.networks.units import ConvUnit, units_of
 
 _TYPES = {0: np.float32, 2: np.int32, 3: np.uint8, 9: np.int8}
 
@@ -76,8 +76,7 @@ def _build(content: bytes, stride: Any) -> DeepLab:
     encoder_settings = EncoderSettings(stride=stride, width=len(backbone[-1].bias) / 320)
     decoder_settings = DecoderSettings(width=len(local.bias))
     encoder = Encoder(encoder_settings)
-    units = [unit for unit in encoder.modules() if isinstance(unit, ConvUnit)]
-    for unit, conv in zip(units, backbone, strict=True):
+    for unit, conv in zip(units_of(encoder).values(), backbone, strict=True):
         _assign(unit, conv)
     decoder = Decoder("baseline", encoder.shape, len(classifier.bias), decoder_settings)
     _assign(decoder.pyramid.local, local)

@@ -5,23 +5,19 @@ A small data set cannot teach a decoder what a large one taught its base, but ca
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from polyhead.config import DecoderSettings
 from polyhead.integer.layers import LOGITS, Conv
 from polyhead.model import Model
 from polyhead_export.networks.decoders import Decoder
 from polyhead_export.networks.encoder import EncoderShape
-from polyhead_export.networks.units import ConvUnit, Separable
+from polyhead_export.networks.units import Separable, units_of
 
 _HIDDEN_RANGE = 4.0  # a module keeps no scale for its inner tensors, and any will do
 # New branches start weak, so that the weights that read them grow large enough to survive being
 # rounded beside the base's.
 _NEW_GAIN = 0.125
-
-
-def _units(module: nn.Module) -> dict[str, ConvUnit]:
-    return {name: unit for name, unit in module.named_modules() if isinstance(unit, ConvUnit)}
 
 
 def exported_decoder(model: Model, name: str, encoder: EncoderShape) -> Decoder:
@@ -45,7 +41,7 @@ def exported_decoder(model: Model, name: str, encoder: EncoderShape) -> Decoder:
     settings = DecoderSettings(width=convs["pyramid.local"].output.shape[2], rates=rates)
     classes = len(model.manifest.classes)
     decoder = Decoder("aspp" if rates else "baseline", encoder, classes, settings)
-    for layer, unit in _units(decoder).items():
+    for layer, unit in units_of(decoder).items():
         unit.fold_norm()
         unit.conv.load_state_dict(real(convs[LOGITS if layer == "classifier" else layer]))
     return decoder.eval()
@@ -57,9 +53,9 @@ def inherit(decoder: Decoder, base: Decoder) -> list[Tensor]:
 
     Returns the parameters that must learn slowly.
     """
-    own, project = _units(decoder), decoder.pyramid.project
+    own, project = units_of(decoder), decoder.pyramid.project
     project.fold_norm()
-    for name, unit in _units(base).items():
+    for name, unit in units_of(base).items():
         if own[name] is not project:
             own[name].fold_norm()
             own[name].conv.load_state_dict(unit.conv.state_dict())

@@ -83,6 +83,15 @@ class ConvUnit(nn.Module):
             self.norm = nn.Identity()
 
 
+def units_of(module: nn.Module) -> dict[str, ConvUnit]:
+    return {name: unit for name, unit in module.named_modules() if isinstance(unit, ConvUnit)}
+
+
+def pixel_rows(values: Tensor) -> Tensor:
+    """From (batch, channels, height, width) to one float32 row per pixel."""
+    return values.permute(0, 2, 3, 1).flatten(0, 2).float()
+
+
 class _DilatedDepthwise(torch.autograd.Function):
     """A 3x3 convolution whose gradients use only forward kernels and products of slices."""
 

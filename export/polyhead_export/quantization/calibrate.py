@@ -13,7 +13,7 @@ from polyhead.config import Config, ModuleSettings
 from polyhead.errors import PolyheadError
 from polyhead_export.networks.encoder import Encoder
 from polyhead_export.networks.network import Network
-from polyhead_export.networks.units import ConvUnit, Grid
+from polyhead_export.networks.units import ConvUnit, Grid, units_of
 from polyhead_export.quantization.quantizers import (
     activation_quantizer,
     activation_steps,
@@ -34,7 +34,7 @@ def parts_of(network: Network, config: Config) -> dict[nn.Module, ModuleSettings
 
 def layer_bits(module: nn.Module, settings: ModuleSettings) -> dict[ConvUnit, tuple[int, int]]:
     """Each unit's weight and output bits. Of several matching patterns, the last counts."""
-    units = {name: unit for name, unit in module.named_modules() if isinstance(unit, ConvUnit)}
+    units = units_of(module)
     for pattern in settings.layers:
         if not any(fnmatchcase(name, pattern) for name in units):
             raise PolyheadError(

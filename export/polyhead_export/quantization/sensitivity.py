@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from polyhead_export.networks.network import Network
-from polyhead_export.networks.units import ConvUnit, Grid
+from polyhead_export.networks.units import ConvUnit, Grid, pixel_rows, units_of
 from polyhead_export.quantization.calibrate import observe
 from polyhead_export.quantization.quantizers import activation_steps, least_errors, weight_range
 
@@ -90,7 +90,7 @@ class _Probe:
         (values,), (grid, latest) = inputs, self._latest
         self.reads[unit] = (grid if values is latest else None, values.shape[2], values.shape[3])
         if unit.conv.kernel_size == (1, 1):
-            rows = values.detach().permute(0, 2, 3, 1).flatten(0, 2)
+            rows = pixel_rows(values.detach())
             rows = rows[:: max(1, len(rows) // 512)]
             self.moments[unit] += rows.T @ rows
 
@@ -115,11 +115,11 @@ def measure(network: Network, images: Sequence[Tensor]) -> list[Activations]:
     for image in images:
         losses = []
         for logits in network(image)[0].values():
-            rows = logits.permute(0, 2, 3, 1).flatten(0, 2)
+            rows = pixel_rows(logits)
             drawn = torch.multinomial(rows.detach().softmax(1), 1, generator=generator)[:, 0]
             losses.append(functional.cross_entropy(rows, drawn) * len(rows) ** 0.5)
         torch.stack(losses).sum().backward()  # type: ignore[no-untyped-call]
-    units = {n: u for n, u in network.encoder.named_modules() if isinstance(u, ConvUnit)}
+    units = units_of(network.encoder)
     found = []
     for grid in dict.fromkeys(read[0] for read in probe.reads.values()):
         harm = dict(zip(WIDTHS, probe.squares[grid].tolist(), strict=True)) if grid else {8: 0.0}

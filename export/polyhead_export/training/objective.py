@@ -9,15 +9,10 @@ from polyhead.framing import stride_of
 from polyhead.masks import VOID
 from polyhead_export.networks.encoder import SKIP_STRIDE, Encoder
 from polyhead_export.networks.network import Network, normalize
-from polyhead_export.networks.units import upsample
+from polyhead_export.networks.units import pixel_rows, upsample
 
 _TEMPERATURE = 2.0
 _HINT_WEIGHTS = (0.5, 0.5, 0.5, 2.0)  # for the encoder's last stages
-
-
-def _rows(logits: Tensor) -> Tensor:
-    """One row per pixel."""
-    return logits.permute(0, 2, 3, 1).flatten(0, 2).float()
 
 
 def label_loss(
@@ -55,7 +50,7 @@ def _divergence(logits: Tensor, taught: Tensor, width: int) -> Tensor:
         stride_of(taught.shape[-1], width),
     )
     own, other = (
-        (_rows(values[..., ::step, ::step]) / _TEMPERATURE).log_softmax(1)
+        (pixel_rows(values[..., ::step, ::step]) / _TEMPERATURE).log_softmax(1)
         for values, step in (
             (logits, max(1, taught_stride // own_stride)),
             (taught, max(1, own_stride // taught_stride)),
@@ -108,9 +103,9 @@ class Objective(nn.Module):
             for (block, adapter), weight in zip(
                 reversed([*self.adapters.items()]), reversed(_HINT_WEIGHTS), strict=False
             ):
-                target = _rows(taught_trace[int(block)])
+                target = pixel_rows(taught_trace[int(block)])
                 standard = (target - target.mean(0)) / (target[::7].std(0).mean() + 1e-6)
                 hint = hint + weight * functional.mse_loss(
-                    _rows(adapter(trace[int(block)])), standard
+                    pixel_rows(adapter(trace[int(block)])), standard
                 )
         return torch.stack(losses).sum() / len(logits) + hint

@@ -73,8 +73,9 @@ class Optimizer:
                 continue
             gradient, rate = parameter.grad.flatten(1), peak * rate_factor
             state = self._momenta[parameter]
-            momentum = state.setdefault("momentum_buffer", torch.zeros_like(gradient))
-            momentum.lerp_(gradient, 1 - _MOMENTUM)
+            if not state:
+                state["momentum_buffer"] = torch.zeros_like(gradient)
+            momentum = state["momentum_buffer"].lerp_(gradient, 1 - _MOMENTUM)
             update = orthogonalized(gradient.lerp(momentum, _MOMENTUM))[..., None, None]
             size = rate * _MUON_STEP * max(gradient.shape) ** 0.5
             parameter.mul_(1 - rate * self._decay).sub_(update, alpha=size)
