@@ -15,7 +15,6 @@ from polyhead.fusion.rules import FLOAT32_ERROR, Floats, chunks, greatest, marke
 from polyhead.integer.layers import Codes
 
 OPEN = 255  # in place of a label; no class has this number
-_CHUNK = 1 << 17
 _TINY = 1e-30  # where exp underflows, this makes a rival seem stronger rather than weaker
 
 
@@ -62,7 +61,7 @@ def clear_leaders(
     points = np.flatnonzero(needed)
     leaders = np.empty(len(points), np.uint8)
     standings = np.empty((len(points), 2, stack.count), np.float32)
-    for part in chunks(len(points), max(256, _CHUNK // (stack.count * stack.classes))):
+    for part in chunks(len(points), max(256, stack.points_at_once)):
         row, column = np.divmod(points[part], width)
         logits = stack.at(y.edges[row], x.edges[column], np.float32)
         leaders[part], standings.transpose(1, 2, 0)[..., part] = _standings(logits, weights)

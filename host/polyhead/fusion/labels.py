@@ -16,7 +16,6 @@ from polyhead.fusion.pixels import label_pixels
 from polyhead.fusion.rules import Floats, checked_weights, chunks, first_greatest, scores
 from polyhead.integer.layers import Codes
 
-_CHUNK = 1 << 17  # elements worked on at once: they stay in the cache
 _FEW = 1 << 17  # so few are computed sooner than ruled out
 
 # glibc keeps freed memory up to twice the largest block yet freed (see mallopt). Without this one,
@@ -42,7 +41,7 @@ def fuse_maps(
             rows, columns = rows[leaders == OPEN], columns[leaders == OPEN]
         labels = verdicts.T.take(x.cell_of, 0).T.take(y.cell_of, 0)
         doubted = _fill(labels, *job, rows, columns)
-    for part in chunks(len(doubted), max(64, _CHUNK // (stack.count * stack.classes))):
+    for part in chunks(len(doubted), max(64, stack.points_at_once)):
         row, column = np.divmod(doubted[part], labels.shape[1])
         exact = stack.at(y.positions[row], x.positions[column], np.float64)
         labels[row, column] = first_greatest(scores(exact.swapaxes(0, 1), shares, method))[0]
@@ -62,7 +61,7 @@ def _fill(
     """Label the pixels of these cells, and return the flat indices of the doubtful ones."""
     down, across = np.arange(y.side)[:, None], np.arange(x.side)[:, None, None]
     doubted = [rows[:0]]
-    for part in chunks(len(rows), max(128, _CHUNK // (stack.count * stack.classes * y.side))):
+    for part in chunks(len(rows), max(128, stack.points_at_once // y.side)):
         row, column = rows[part], columns[part]
         found, doubtful = label_pixels(stack, weights, method, y, x, row, column)
         pixels = (y.firsts[row] + down) * labels.shape[1] + (x.firsts[column] + across)

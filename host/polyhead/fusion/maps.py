@@ -9,6 +9,8 @@ from numpy.typing import DTypeLike, NDArray
 from polyhead.framing import Framing
 from polyhead.fusion.rules import Floats, checked_weights, scores, softmax
 
+_CHUNK = 1 << 17  # elements worked on at once: they stay in the cache
+
 Indices = NDArray[np.intp]
 
 
@@ -31,6 +33,7 @@ class Stack:
 
     def __init__(self, maps: Sequence[LogitMap]) -> None:
         self.count, self.classes = len(maps), maps[0].values.shape[2]
+        self.points_at_once = _CHUNK // (self.count * self.classes)
         self.scales = np.array([[logits.scale] for logits in maps])
         self.strides = np.array([[logits.stride] for logits in maps], float)
         self._heights = np.array([[logits.values.shape[0]] for logits in maps])
