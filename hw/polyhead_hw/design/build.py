@@ -97,11 +97,7 @@ def _build_module(
 
     def fill(folder: Path) -> None:
         plan = plan_in(read(name), layout)
-        try:
-            generate(read(name), plan, folder)
-        except OSError as error:  # a full disk names no file
-            error.filename = error.filename or str(folder)
-            raise
+        generate(read(name), plan, folder)
         write_json(folder / _MODULE_PROFILE, asdict(module_profile(plan, sha256)))
 
     goal = layout.goal
